@@ -1,0 +1,1 @@
+"""The three domains: data, graders, hand-built harnesses and study files."""

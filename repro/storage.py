@@ -1,0 +1,59 @@
+"""Hashes, the cache folder, and writes that survive a kill or a full disk."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from .errors import ReproError
+
+FORMAT = 1
+"""The version of everything stored in a study's folder."""
+
+
+def digest(value: object) -> str:
+    """SHA-256 of a JSON value, the same in every process."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def source_hash(source: str) -> str:
+    """A harness's identity: the first 12 digits of the SHA-256 of its file."""
+    return hashlib.sha256(source.encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def cache_dir() -> Path:
+    """Where responses, models, indexes and downloads are kept. `REPRO_CACHE` moves it."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("REPRO_CACHE") or user_cache_path("meta-harness-repro")).expanduser().absolute()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces a file in one step: a reader sees the old text or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ReproError(f"{path} is damaged: {error}") from None
+    require_format(record.pop("format", None), path)
+    return record
+
+
+def require_format(version: object, path: Path) -> None:
+    if version != FORMAT:
+        raise ReproError(f"{path} has format {version}, and this release reads format {FORMAT}; upgrade it")
