@@ -1,0 +1,4 @@
+#!/bin/bash
+set -euo pipefail
+shopt -s globstar
+rm /app/project/**/*.tmp

@@ -1,0 +1,4 @@
+#!/bin/bash
+set -euo pipefail
+mkdir /app/unpacked
+tar -xf /app/bundle.tar -C /app/unpacked

@@ -1,0 +1,2 @@
+#define SCALE 1
+#define UNIT "m"

@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+sort -u /app/fruit.txt > /app/sorted.txt

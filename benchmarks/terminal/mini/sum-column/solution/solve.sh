@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+awk -F, 'NR > 1 { total += $2 } END { print total }' /app/sales.csv > /app/total.txt
