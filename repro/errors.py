@@ -19,6 +19,10 @@ class WorldFault(Exception):
     """
 
 
+class Outage(ReproError):
+    """A `WorldFault` that outlasted its deadline. Nothing is scored, and the study can be resumed."""
+
+
 class BadRequest(Exception):
     """A request that the model or a task's service will never accept, such as an oversized prompt.
 

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import threading
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,9 @@ def cache_dir() -> Path:
     """Where responses, models, indexes and downloads are kept. `REPRO_CACHE` moves it."""
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("REPRO_CACHE") or user_cache_path("meta-harness-repro")).expanduser().absolute()
+    return (
+        Path(os.environ.get("REPRO_CACHE") or user_cache_path("meta-harness-repro")).expanduser().absolute()
+    )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -57,3 +61,35 @@ def read_record(path: Path) -> dict[str, Any]:
 def require_format(version: object, path: Path) -> None:
     if version != FORMAT:
         raise ReproError(f"{path} has format {version}, and this release reads format {FORMAT}; upgrade it")
+
+
+def read_lines(path: Path) -> Iterator[bytes]:
+    """The whole lines of an append-only file. A last line that was cut short is left out."""
+    if path.exists():
+        with path.open("rb") as file:
+            yield from (line for line in file if line.endswith(b"\n"))
+
+
+class Appender:
+    """Adds JSON lines to a file, after dropping a last line that a kill or a full disk cut short."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._size = sum(len(line) for line in read_lines(path))
+        self._lock = threading.Lock()
+        self._file = path.open("ab", buffering=0)
+        self._file.truncate(self._size)
+
+    def add(self, entry: object) -> None:
+        line = rest = json.dumps(entry).encode() + b"\n"
+        with self._lock:
+            try:
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError:
+                self._file.truncate(self._size)
+                raise
+            self._size += len(line)
+
+    def close(self) -> None:
+        self._file.close()

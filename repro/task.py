@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import unknown
+from .models.types import Usage
 from .storage import digest
 
 Services = Mapping[str, Callable[..., Any]]
@@ -33,6 +34,7 @@ class Example:
 class Grade:
     score: float  # 0 to 1, higher is better
     feedback: str = ""  # ends the trace, so proposers read it on the search split
+    usage: Usage = field(default_factory=Usage)  # what a judge model cost
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Limits:
     memory_mb: int = 2048
     calls: int = 64
     tokens: int = 1_000_000
-    learn_seconds: float = 300  # for the whole stream; `calls` and `tokens` hold for each training example
+    learn_seconds: float = (
+        300  # for the whole stream, which also gets `calls` and `tokens` for each example in it
+    )
 
 
 @dataclass(frozen=True)

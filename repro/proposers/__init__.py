@@ -1,0 +1,1 @@
+"""Proposers write harnesses. `base` has their contract, and `choose` finds one by name."""
