@@ -1,0 +1,33 @@
+"""The instruction and the list of labels, with no examples."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+
+class Harness:
+    def __init__(self, ctx: Any) -> None:
+        self.ctx = ctx
+
+    def learn(self, text: str, label: str) -> None:
+        pass
+
+    def predict(self, text: str) -> str:
+        labels = self.ctx.labels or ()
+        return extract(self.ctx.llm(text, system=system_prompt(self.ctx.instruction, labels)), labels)
+
+
+def system_prompt(instruction: str, labels: Collection[str]) -> str:
+    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
+    return f"{instruction}{choices}\nReply with the answer alone."
+
+
+def extract(reply: str, labels: Collection[str]) -> str:
+    """The answer in a reply, without the reasoning, lead-in or Markdown around it."""
+    *before, text = re.split(r'(?i)answer[*"]*\s*[:：]', reply.rpartition("</think>")[2])
+    lines = [line.strip() for line in text.splitlines() if not line.startswith("```")]
+    lines = [line if line in labels else line.strip(' *`"') for line in lines]
+    lines = [line for line in lines if line] or [""]
+    known = {label.lower() for label in labels}
+    named = [line for line in lines if line.lower().rstrip(".") in known]
+    return (named or lines)[0 if before else -1]
