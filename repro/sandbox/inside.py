@@ -28,6 +28,14 @@ class _Filter(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("code", ctypes.c_char_p))
 
 
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: Any) -> None:
+        super().exec_module(module)
+        # Under Landlock /proc exists but cannot be read. KMeans and others need this library to do without.
+        if self.name == "threadpoolctl":
+            module._HAS_PROCFS = False
+
+
 class _Libraries:
     """Finds the harness libraries, whose site-packages folder is off the path: all else is `ImportError`."""
 
@@ -38,7 +46,7 @@ class _Libraries:
         from importlib.util import spec_from_file_location
 
         origin = self._origins.get(name)
-        return spec_from_file_location(name, loader=SourceFileLoader(name, origin)) if origin else None
+        return spec_from_file_location(name, loader=_Loader(name, origin)) if origin else None
 
 
 def main(plan: dict[str, Any]) -> None:

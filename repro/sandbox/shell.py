@@ -75,8 +75,8 @@ def run(
         require_private_folders_hidden()
     elif not opted_out():
         raise ReproError(
-            "no sandbox works here, and an agent's commands need one: install bubblewrap or use Linux 5.13 or "
-            "newer with Landlock, or set REPRO_SANDBOX=off to run them unconfined"
+            "no sandbox works here, and an agent's commands need one: install bubblewrap or use Linux "
+            "5.13 or newer with Landlock, or set REPRO_SANDBOX=off to run them unconfined"
         )
     with tempfile.TemporaryDirectory(prefix="repro-") as folder, tempfile.TemporaryFile() as given:
         tools, home = Path(folder).resolve() / "python", Path(folder).resolve() / "home"
@@ -117,6 +117,8 @@ def _make_environment(folder: Path) -> None:
     packages.mkdir(parents=True)
     for path in library_paths():
         (packages / path.name).symlink_to(path.resolve())
+    # As for a harness: see `_Loader` in inside.py.
+    (packages / "no-proc.pth").write_text("import threadpoolctl; threadpoolctl._HAS_PROCFS = False\n")
     (folder / "bin").mkdir()
     for name in ("python", "python3"):
         (folder / "bin" / name).symlink_to(INTERPRETER)

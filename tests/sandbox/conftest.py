@@ -1,0 +1,19 @@
+import pytest
+
+from repro.sandbox.selection import BACKENDS, self_test
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, monkeypatch):
+    if problem := self_test(request.param):
+        pytest.skip(f"no {request.param}: {problem}")
+    monkeypatch.setenv("REPRO_SANDBOX", request.param)
+    return request.param
+
+
+@pytest.fixture
+def secret(tmp_path):
+    path = tmp_path / "private" / "labels.txt"
+    path.parent.mkdir()
+    path.write_text("the answers")
+    return path
