@@ -1,7 +1,6 @@
 import subprocess
-import tempfile
 
-program = tempfile.mkdtemp() + "/rle"
+program = "/tmp/check/rle"
 subprocess.run(["cc", "-o", program, "/app/rle.c"], check=True, timeout=20)
 
 

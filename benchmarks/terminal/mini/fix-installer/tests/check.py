@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 LIBRARY = {"1.9": {}, "1.10": {}, "2.0.0": {}, "10": {}}
@@ -21,7 +20,7 @@ ERRORS = [
 
 
 def plan(index):
-    file = Path(tempfile.mkdtemp(), "index.json")
+    file = Path("/tmp/check/index.json")
     file.write_text(json.dumps(index))
     return subprocess.run(
         [sys.executable, "/app/plan.py", file, "a"], capture_output=True, text=True, timeout=8

@@ -1,7 +1,6 @@
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 SOURCES = {
@@ -11,7 +10,7 @@ SOURCES = {
     "double root(double x) { return SCALE * sqrt(x); }\n",
     "units.h": '#define SCALE 1\n#define UNIT "m"\n',
 }
-folder = Path(tempfile.mkdtemp())
+folder = Path("/tmp/check")
 
 
 def run(*command):

@@ -1,8 +1,7 @@
 import subprocess
-import tempfile
 from pathlib import Path
 
-root = Path(tempfile.mkdtemp())
+root = Path("/tmp/check")
 for name, text in {
     "my notes/a b.txt": "red green\nblue",
     "my notes/c.txt": "one  two\n\nthree four\n",

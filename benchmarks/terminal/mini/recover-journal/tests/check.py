@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -33,7 +32,7 @@ CASES = {
         {"a": "01", "b": "02", "c": "03", "d": "04"},
     ),
 }  # fmt: skip
-journal = Path(tempfile.mkdtemp(), "journal.bin")
+journal = Path("/tmp/check/journal.bin")
 for name, (data, store) in CASES.items():
     journal.write_bytes(data)
     output = subprocess.check_output([sys.executable, "/app/recover.py", journal], timeout=10)
