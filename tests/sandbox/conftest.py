@@ -1,9 +1,11 @@
+import sys
+
 import pytest
 
-from repro.sandbox.selection import BACKENDS, self_test
+from repro.sandbox.selection import self_test
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else ["landlock", "bubblewrap"])
 def backend(request, monkeypatch):
     if problem := self_test(request.param):
         pytest.skip(f"no {request.param}: {problem}")

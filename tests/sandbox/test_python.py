@@ -188,9 +188,7 @@ def test_the_libraries_work_without_a_warning_and_others_are_absent():
 
 @linux_only
 def test_memory_is_capped():
-    assert output("print(len(bytearray(50 << 20))); bytearray(400 << 20)", memory_mb=200).split()[::-1][
-        0
-    ] == ("MemoryError")
+    assert output("bytearray(400 << 20)", memory_mb=200).endswith("MemoryError")
     assert output("print(len(bytearray(400 << 20)))") == str(400 << 20)
 
 

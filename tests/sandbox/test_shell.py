@@ -102,7 +102,8 @@ def test_nothing_outlives_a_killed_parent(backend, tmp_path):
     marker = uuid.uuid4().hex
     script = (
         "from pathlib import Path; from repro import sandbox; here = Path.cwd()\n"
-        f"sandbox.run(['bash', '-c', '(exec -a {marker} sleep 60) & wait'], cwd=here, writable=[here], timeout=60)"
+        f"command = ['bash', '-c', '(exec -a {marker} sleep 60) & wait']\n"
+        "sandbox.run(command, cwd=here, writable=[here], timeout=60)"
     )
     (tmp_path / "work").mkdir()
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path / "work") as parent:
