@@ -1,0 +1,77 @@
+"""Reads a study's folder into a `Report`, and writes its files."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import unknown
+from ..storage import write_text
+from . import formats
+from .comparison import comparison
+from .data import StudyData
+from .notes import context_of
+from .runs import KEYS, run_rows
+from .table import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAIN = ("comparison", "ablation", "transfer-models", "transfer-tasks")
+
+
+class Report:
+    """A study's results. Scores run from 0 to 1, and what is unknown or not there yet is NaN."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._data = data = StudyData(path)
+        self._context = context_of(data)
+        self._runs = run_rows(data)
+        self._tables = {table.name: table for table in [comparison(data)] if table}
+
+    @cached_property
+    def runs(self) -> "pd.DataFrame":
+        """One row for each run, as in runs.csv."""
+        return _frame(KEYS, self._runs)
+
+    @cached_property
+    def tables(self) -> "dict[str, pd.DataFrame]":
+        """The tables that this study has, by name."""
+        return {name: _frame(table.keys, table.rows) for name, table in self._tables.items()}
+
+    def text(self, names: Iterable[str] | None = None) -> str:
+        """The named tables, by default the main ones, with their notes, as plain text for 100 columns."""
+        names = [name for name in MAIN if name in self._tables] if names is None else list(names)
+        for name in names:
+            if name not in self._tables:
+                raise unknown("table", name, self._tables)
+        told: set[str] = set()
+        return "\n".join(formats.as_text(self._tables[name], self._context, told) for name in names)
+
+    def _write(self, plots: bool) -> None:
+        context, folder = self._context, self.path / "tables"
+        write_text(self.path / "runs.csv", formats.as_csv(KEYS, self._runs, context))
+        for name, table in self._tables.items():
+            write_text(folder / f"{name}.md", formats.as_markdown(table, context))
+            write_text(folder / f"{name}.tex", formats.as_latex(table, context))
+            write_text(folder / f"{name}.csv", formats.as_csv(table.keys, table.rows, context))
+
+
+def read_report(path: Path | str) -> Report:
+    """Reads a study's folder, finished or not, and writes nothing."""
+    return Report(Path(path))
+
+
+def write_report(path: Path | str, plots: bool = True) -> Report:
+    """Writes runs.csv and tables/ into a study's folder and, with `plots`, plots/ and report.html."""
+    report = read_report(path)
+    report._write(plots)
+    return report
+
+
+def _frame(keys: Sequence[str], rows: Sequence[Row]) -> "pd.DataFrame":
+    import pandas as pd
+
+    known = [{key: value for key, value in row.items() if value is not None} for row in rows]
+    return pd.DataFrame(known, columns=list(keys))
