@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from .api import evaluate as evaluate
     from .api import run_study as run_study
     from .data.download import fetch as fetch
+    from .data.sampling import input_key as input_key
     from .data.sampling import split_examples as split_examples
     from .data.sampling import subsample as subsample
     from .data.tables import read_table as read_table
+    from .data.tables import table_splits as table_splits
     from .errors import BadRequest as BadRequest
     from .errors import BudgetExhausted as BudgetExhausted
     from .errors import DataUnavailable as DataUnavailable
@@ -40,8 +42,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": "evaluate run_study",
     "data.download": "fetch",
-    "data.sampling": "split_examples subsample",
-    "data.tables": "read_table",
+    "data.sampling": "input_key split_examples subsample",
+    "data.tables": "read_table table_splits",
     "errors": "BadRequest BudgetExhausted DataUnavailable ReproError WorldFault unknown",
     "evaluation.loaded": "load_harness",
     "evaluation.result": "Result",

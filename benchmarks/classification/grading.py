@@ -29,9 +29,9 @@ def diagnosis(text: str) -> str:
 
 
 def charges(text: str) -> frozenset[str]:
-    """LawBench: the set of charges. One separator is used, the first of `;；,，、` that the text has.
+    """LawBench: the set of charges. One separator is used, the first of five that the text has.
 
-    So a lone charge with `、` in its name is split too, on both sides alike.
+    So a lone charge with the last of them in its name is split too, on both sides alike.
     """
     _, tag, rest = text.partition("[罪名]")
     text = (rest if tag else text.rpartition("罪名:")[2]).partition("<eoa>")[0]
