@@ -5,8 +5,8 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 
 from .policy import STDLIB, Policy
@@ -37,27 +37,29 @@ def ruleset(policy: Policy) -> int:
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if abi() >= SCOPED_ABI else 0
     attributes = struct.pack("QQQ", handled, 0, scopes)
     read = _READ_FILE | _READ_DIR | (_EXECUTE if policy.programs else 0)
-    rules = [(path, read) for root in policy.readable for path in _around(root.resolve(), policy.hidden)]
+    rules = []
+    for root in dict.fromkeys(path.resolve(strict=True) for path in policy.readable):
+        rules += [(path, read) for path in _around(root, policy.hidden)]
     rules += [(path, handled & ~_MAKE_DEVICES) for path in policy.writable]
     rules += [(STDLIB, _READ_DIR), (Path(os.devnull), _FILE_RIGHTS & ~_EXECUTE)]
     descriptor = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
     try:
         for path, rights in rules:
-            _allow(descriptor, path, rights & handled)
+            with suppress(FileNotFoundError):  # a library was upgraded since its folder was listed
+                _allow(descriptor, path, rights & handled)
     except OSError:
         os.close(descriptor)
         raise
     return descriptor
 
 
-def _around(root: Path, hidden: tuple[Path, ...]) -> Iterator[Path]:
+@lru_cache(maxsize=4096)
+def _around(root: Path, hidden: tuple[Path, ...]) -> list[Path]:
     """Covers `root` but for the hidden folders in it: Landlock can only allow, and only whole trees."""
     if not any(str(hole).startswith(f"{root}/") for hole in hidden):
-        yield root
-        return
-    for entry in os.scandir(root):
-        if not entry.is_symlink() and (path := root / entry.name) not in hidden:
-            yield from _around(path, hidden)
+        return [root]
+    entries = [root / entry.name for entry in os.scandir(root) if not entry.is_symlink()]
+    return [path for entry in entries if entry not in hidden for path in _around(entry, hidden)]
 
 
 def _allow(descriptor: int, path: Path, rights: int) -> None:

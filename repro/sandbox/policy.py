@@ -88,7 +88,11 @@ def for_python() -> Policy:
     compiled = [importlib.util.cache_from_source(str(origin)) for origin in libraries().values()]
     readable = _existing([*folders, STDLIB, INTERPRETER, *_BASICS, *library_paths(), *compiled])
     others = [path for folder in folders for path in folder.glob("python*/*-packages")]
-    ours = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), Path(__file__).parents[1]]
+    ours: list[Path | str] = [
+        sysconfig.get_path("purelib"),
+        sysconfig.get_path("platlib"),
+        Path(__file__).parents[1],
+    ]
     return Policy(readable, hidden=tuple(dict.fromkeys(p.resolve() for p in _existing([*others, *ours]))))
 
 

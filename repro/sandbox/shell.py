@@ -49,6 +49,19 @@ class _Ends:
         return (self._kept[:middle] + gap + self._kept[middle:]).decode(errors="replace")
 
 
+def require_backend() -> str:
+    """The back end for `run`. Raises `ReproError` if there is none and the user has not opted out."""
+    name = backend()
+    if name != "none":
+        require_private_folders_hidden()
+    elif not opted_out():
+        raise ReproError(
+            "no sandbox works here, and an agent's commands need one: install bubblewrap or use Linux "
+            "5.13 or newer with Landlock, or set REPRO_SANDBOX=off to run them unconfined"
+        )
+    return name
+
+
 def run(
     argv: Sequence[str],
     *,
@@ -70,14 +83,7 @@ def run(
     `python`. Each stream is cut to `max_output` bytes. When the program ends or `timeout` seconds have
     passed, all that it started is killed. Calls that change a file's mode, owner or times do nothing.
     """
-    name = backend()
-    if name != "none":
-        require_private_folders_hidden()
-    elif not opted_out():
-        raise ReproError(
-            "no sandbox works here, and an agent's commands need one: install bubblewrap or use Linux "
-            "5.13 or newer with Landlock, or set REPRO_SANDBOX=off to run them unconfined"
-        )
+    name = require_backend()
     with tempfile.TemporaryDirectory(prefix="repro-") as folder, tempfile.TemporaryFile() as given:
         tools, home = Path(folder).resolve() / "python", Path(folder).resolve() / "home"
         _make_environment(tools)
