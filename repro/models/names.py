@@ -21,8 +21,8 @@ def check_name(spec: ModelSpec) -> None:
         _check_hosted(spec)
 
 
-def unknown_local(spec: ModelSpec) -> ReproError:
-    return unknown("model", spec.name, [f"local/{known}" for known in LOCAL_MODELS])
+def nearest_local(spec: ModelSpec) -> str:
+    return f"local/{_near_local(spec.model_id) or LOCAL_MODELS[0]}"
 
 
 def _with_provider(name: str) -> str:
