@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api import evaluate as evaluate
     from .api import run_study as run_study
+    from .api import transfer as transfer
     from .data.download import fetch as fetch
     from .data.sampling import input_key as input_key
     from .data.sampling import split_examples as split_examples
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from .errors import ReproError as ReproError
     from .errors import WorldFault as WorldFault
     from .errors import unknown as unknown
-    from .evaluation.loaded import load_harness as load_harness
     from .evaluation.result import Result as Result
+    from .loaded import load_harness as load_harness
     from .loop import wait as wait
     from .models import open_model as open_model
     from .models.spec import ModelSpec as ModelSpec
@@ -40,12 +41,12 @@ if TYPE_CHECKING:
     from .text import shorten as shorten
 
 _HOMES = {
-    "api": "evaluate run_study",
+    "api": "evaluate run_study transfer",
     "data.download": "fetch",
     "data.sampling": "input_key split_examples subsample",
     "data.tables": "read_table table_splits",
     "errors": "BadRequest BudgetExhausted DataUnavailable ReproError WorldFault unknown",
-    "evaluation.loaded": "load_harness",
+    "loaded": "load_harness",
     "evaluation.result": "Result",
     "loop": "wait",
     "models": "open_model",

@@ -8,6 +8,10 @@ class ReproError(Exception):
     """Something that the user must put right. The message is one line with the cause and the cure."""
 
 
+class Conflict(ReproError):
+    """A study's folder cannot be used as asked, and running the same command again would not help."""
+
+
 class DataUnavailable(ReproError):
     """A data set is neither under `REPRO_DATA` nor in the cache, and cannot be downloaded."""
 

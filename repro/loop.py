@@ -6,11 +6,13 @@ Optimizers, proposers and commands are ordinary blocking code, and cross over th
 import asyncio
 import threading
 from collections.abc import Awaitable, Coroutine, Iterable
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _lock = threading.Lock()
+_awaited: dict[threading.Thread, Future[Any]] = {}
 _loop: asyncio.AbstractEventLoop | None = None
 
 
@@ -25,21 +27,33 @@ def _running_loop() -> asyncio.AbstractEventLoop:
 
 def wait(work: Coroutine[Any, Any, T]) -> T:
     """Runs `work` on the loop and blocks for its result. Ctrl-C cancels it and lets it clean up."""
-    ended = threading.Event()
+    began, ended = threading.Event(), threading.Event()
 
     async def watched() -> T:
+        began.set()
         try:
             return await work
         finally:
             ended.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _running_loop())
+    future = _awaited[threading.current_thread()] = asyncio.run_coroutine_threadsafe(
+        watched(), _running_loop()
+    )
     try:
         return future.result()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, CancelledError):
         future.cancel()
-        ended.wait(30)
+        if began.is_set():
+            ended.wait(30)
         raise
+    finally:
+        del _awaited[threading.current_thread()]
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Cancels what `thread` is waiting for, if anything. Its `wait` raises `CancelledError`."""
+    if future := _awaited.get(thread):
+        future.cancel()
 
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:

@@ -110,7 +110,7 @@ class Account:
             reply = await model.complete(request)
         except WorldFault as fault:
             raise Outage(str(fault)) from fault
-        self.spent += reply.usage
+        self.spent += reply.usage + Usage(cut_replies=int(reply.stop == "length"))
         if reply.billed.calls:
             self._purse.pay(reply.billed)
         if reply.usage.unmetered and self._purse.capped:

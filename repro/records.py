@@ -121,6 +121,7 @@ class StudyRecord(Record):
     transfer_models: list[str] = []  # held out: each is run on `tasks`
     transfer_tasks: list[TaskRecord] = []  # held out: each is run with `model`
     transfer_identities: dict[str, str] = {}  # model name -> a hash of its settings
+    source: dict[str, Any] = {}  # the study file's tasks and models, to load them again for a transfer
     sandbox: str
     versions: dict[str, str]
 

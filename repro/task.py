@@ -45,9 +45,7 @@ class Limits:
     memory_mb: int = 2048
     calls: int = 64
     tokens: int = 1_000_000
-    learn_seconds: float = (
-        300  # for the whole stream, which also gets `calls` and `tokens` for each example in it
-    )
+    learn_seconds: float = 300  # for the whole stream, which gets `calls` and `tokens` for each example
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Attempt:
 
     grade: Callable[[Any], Grade]  # takes the harness's answer; not called if the harness failed
     services: Services = field(default_factory=dict)  # beside the task's own
-    seconds: float | None = None  # a limit on the harness's own time plus its time in these services
+    seconds: float | None = None  # a limit on the harness's total time in these services
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +75,7 @@ class Domain:
     baselines: Sequence[str]  # the hand-built rows of a table, unless the study names others
     checks: Sequence[str] = ()  # harnesses that test the tasks, and are refused as seeds
     limits: Limits = Limits()
+    sample_task: str = ""  # a bundled task, on which `repro check` tries a harness
     open: Callable[..., "Task"] | None = None  # `open(location, **options)` reads a path or `hf:<id>`
 
     @property

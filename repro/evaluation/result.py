@@ -23,8 +23,16 @@ class Item:
     example: Example
 
     def trace_file(self, sample: int = 0) -> str:
-        name = "/".join(map(slug, self.key.rsplit("/", 1)))
-        return f"{name}.txt" if sample == 0 else f"{name}.sample{sample + 1}.txt"
+        return trace_file(self.key, sample)
+
+
+def trace_file(key: str, sample: int = 0) -> str:
+    name = "/".join(map(slug, key.rsplit("/", 1)))
+    return f"{name}.txt" if sample == 0 else f"{name}.sample{sample + 1}.txt"
+
+
+def learning_file(task: str) -> str:
+    return f"_learning.{slug(task)}.txt"
 
 
 def items_of(tasks: Sequence[Task], split: str) -> dict[str, Item]:

@@ -18,6 +18,7 @@ class Usage:
     usd: float | None = 0.0  # None: the price is unknown
     unmetered: int = 0  # calls that reported no token counts; if there are any, the totals are unknown
     null_replies: int = 0  # calls whose content stayed null, and which count as an empty answer
+    cut_replies: int = 0  # calls that ran into `max_tokens`
 
     @property
     def tokens(self) -> int:
@@ -31,6 +32,7 @@ class Usage:
             None if self.usd is None or other.usd is None else round(self.usd + other.usd, 12),
             self.unmetered + other.unmetered,
             self.null_replies + other.null_replies,
+            self.cut_replies + other.cut_replies,
         )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from ..models import open_model
 from ..models.spec import ModelSpec
+from ..models.types import Model
 from .base import Proposer, Workplace
 from .chat import ChatProposer
 
@@ -20,7 +20,9 @@ its program or key is missing. Any other name is a chat model."""
 UNMETERED = ("claude-code", "codex", "external")
 
 
-def open_proposer(choice: str | ModelSpec, workplace: Workplace) -> Proposer:
+def open_proposer(
+    choice: str | ModelSpec, workplace: Workplace, open_model: Callable[[ModelSpec], Model]
+) -> Proposer:
     if isinstance(choice, ModelSpec):
         return ChatProposer(open_model(choice), choice, workplace.settings)
     module = import_module(f".{choice.replace('-', '_')}", __package__)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..evaluation.result import Item, Outcome, Result, TraceFiles, add_up, items_of
-from ..records import CandidateRecord, ProposalRecord, slug
+from ..evaluation.result import Item, Outcome, Result, TraceFiles, add_up, items_of, learning_file
+from ..records import CandidateRecord, ProposalRecord
 from ..storage import source_hash, write_text
 from ..task import Task
 from .leakage import Audit
@@ -25,10 +25,6 @@ class Candidate:
     @property
     def id(self) -> str:
         return self.record.id
-
-
-def learning_file(task: str) -> str:
-    return f"_learning.{slug(task)}.txt"
 
 
 class History:
@@ -93,18 +89,27 @@ class History:
             yield from map(self.items[key].trace_file, range(len(samples)))
 
     def ranking(self) -> list[Candidate]:
-        """Those scored on the whole search split: by score, then the lower cost, then the earlier."""
-        eligible = (candidate for candidate in self.candidates.values() if candidate.record.completed)
-        return sorted(eligible, key=lambda candidate: (-(candidate.record.score or 0), _cost(candidate)))
+        return [self.candidates[record.id] for record in ranked(c.record for c in self.candidates.values())]
 
-    def frontier(self) -> list[Candidate]:
-        """Those that no other beats on both score and cost. The first is the engine's choice."""
-        frontier: list[Candidate] = []
-        for candidate in self.ranking():
-            if not frontier or _cost(candidate) < _cost(frontier[-1]):
-                frontier.append(candidate)
-        return frontier
+    def frontier(self) -> list[CandidateRecord]:
+        """The first is the engine's choice."""
+        return frontier_of([candidate.record for candidate in self.ranking()])
 
 
-def _cost(candidate: Candidate) -> float:
-    return math.inf if candidate.record.cost is None else candidate.record.cost
+def ranked(records: Iterable[CandidateRecord]) -> list[CandidateRecord]:
+    """Those scored on the whole search split: by score, then the lower cost, then the earlier."""
+    eligible = (record for record in records if record.completed)
+    return sorted(eligible, key=lambda record: (-(record.score or 0), _cost(record)))
+
+
+def frontier_of(ranking: Sequence[CandidateRecord]) -> list[CandidateRecord]:
+    """Those that no other beats on both score and cost."""
+    frontier: list[CandidateRecord] = []
+    for record in ranking:
+        if not frontier or _cost(record) < _cost(frontier[-1]):
+            frontier.append(record)
+    return frontier
+
+
+def _cost(record: CandidateRecord) -> float:
+    return math.inf if record.cost is None else record.cost

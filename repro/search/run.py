@@ -32,7 +32,7 @@ class Arena:
     budget: Budget
     conditions: str = ""
     stopping: threading.Event = field(default_factory=threading.Event)  # ends each run at its next step
-    watch: Callable[[RunRecord, Bill], None] = lambda record, bill: None
+    watch: Callable[[Bill], None] = lambda bill: None  # shown each run's bill as it starts
 
 
 def run_search(
@@ -53,14 +53,13 @@ def run_search(
                 record.candidates = [candidate.record for candidate in history.candidates.values()]
                 record.proposals = history.proposals
                 record.save(folder / "run.json")
-                arena.watch(record, bill)
 
         scoring = Scoring(arena.evaluator, history, ledger, journal, seed, save)
         proposing = Proposing(
             arena.proposer, arena.brief, arena.evaluator.check, history, ledger, journal, arena.seeds,
             f"{name}-seed{seed}", save,
         )  # fmt: skip
-        arena.watch(record, bill)
+        arena.watch(bill)
         try:
             for source in arena.seeds:
                 scoring.evaluate_seed(source)

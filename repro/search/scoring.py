@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import BudgetExhausted
-from ..evaluation.result import Evaluator, Item, Job, Outcome, Result
+from ..evaluation.result import Evaluator, Item, Job, Outcome, Result, learning_file
 from ..loop import wait
 from ..meter import Purse
 from ..models.types import Usage
 from ..storage import write_text
 from .budget import Ledger
-from .history import Candidate, History, learning_file
+from .history import Candidate, History
 from .journal import Journal
 
 

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+PROFILE ?= local
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# Only what is given on the command line counts: a MODEL in the environment must not start a paid run.
+given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2)))
+FLAGS = $(call given,MODEL,--model "$(MODEL)") $(call given,PROPOSER,--proposer "$(PROPOSER)") \
+	$(call given,SEEDS,--seeds "$(SEEDS)") $(call given,OUT,--out "$(OUT)") \
+	$(call given,YES,--yes) $(call given,DRY_RUN,--dry-run)
+DOMAINS := reproduce-classification reproduce-math reproduce-terminal
+
+.PHONY: install test lint bench $(DOMAINS) reproduce-ablations reproduce-transfer
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@echo "Installing into .venv (a minute or two the first time)" >&2
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(PIP) --editable . >&2
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(PIP) --editable '.[dev,gepa]' >&2
+	@touch $@
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(DOMAINS): reproduce-%: .venv/installed
+	@$(BIN)/repro run $*-$(PROFILE) $(FLAGS)
