@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from repro import Example, Task, read_table, split_examples
+from repro import Example, Task, digest, read_table, split_examples
 
 from . import grading
 from .pinned import pinned_records
-from .task import Classification, examples, labels_of, shuffled
+from .task import Classification, examples, labels_of
 
 
 def symptom2disease() -> Task:
@@ -78,13 +78,17 @@ def uspto() -> Task:
 
 def helpdesk() -> Task:
     """One of 20 queues for a message to an office's IT helpdesk; model-written, and bundled."""
-    rows = read_table(Path(__file__).with_name("helpdesk.tsv"), {"text": ["text"], "label": ["label"]})
-    pool = examples("ticket", ((row["text"], row["label"]) for row in rows))
+    columns = {name: [name] for name in ("subject", "text", "label")}
+    rows = read_table(Path(__file__).with_name("helpdesk.tsv"), columns)
+    tickets = [(f"{row['subject']}\n{row['text']}", row["label"]) for row in rows]
+    pool = examples(
+        "ticket", sorted(tickets, key=digest)
+    )  # the file is sorted by label, and ids must not tell
     train, search, test = split_examples(pool, [9, 3, 6])
     return Classification(
         name="helpdesk",
         instruction="An employee writes to the IT helpdesk. Name the queue that should get the message.",
-        train=shuffled(train),
+        train=train,
         search=search,
         test=test,
         labels=labels_of(train),

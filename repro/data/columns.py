@@ -46,4 +46,4 @@ def _plain(name: str) -> str:
 
 
 def _cure(role: str, what: str) -> str:
-    return f"rename {what} in the header, or set the option {role}_column"
+    return f"rename {what} in the header, or set the option {role.split()[0]}_column"  # "text 2" is a text
