@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .loaded import load_harness as load_harness
     from .loop import wait as wait
     from .models import open_model as open_model
+    from .models.embedding import embed as embed
     from .models.spec import ModelSpec as ModelSpec
     from .models.types import Request as Request
     from .models.types import Usage as Usage
@@ -50,6 +51,7 @@ _HOMES = {
     "evaluation.result": "Result",
     "loop": "wait",
     "models": "open_model",
+    "models.embedding": "embed",
     "models.spec": "ModelSpec",
     "models.types": "Request Usage",
     "search.search": "Search needs_feedback",
