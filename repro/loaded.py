@@ -57,7 +57,7 @@ def load_harness(
 
 
 class LoadedHarness:
-    """A harness's crash is raised as `ReproError`. `usage` totals its calls. It is safe to share by threads."""
+    """A harness's crash is raised as `ReproError`. `usage` totals its calls. Threads may share it."""
 
     def __init__(self, source: str, setting: Setting, services: Services) -> None:
         self._setting = setting

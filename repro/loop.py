@@ -36,9 +36,8 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
         finally:
             ended.set()
 
-    future = _awaited[threading.current_thread()] = asyncio.run_coroutine_threadsafe(
-        watched(), _running_loop()
-    )
+    future = asyncio.run_coroutine_threadsafe(watched(), _running_loop())
+    _awaited[threading.current_thread()] = future
     try:
         return future.result()
     except (KeyboardInterrupt, CancelledError):

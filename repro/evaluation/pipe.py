@@ -102,6 +102,7 @@ class Pipe:
     async def _turn(self, message: dict[str, Any], clock: Clock) -> dict[str, Any]:
         """Time in the queue for a processor is given back, so that a busy machine fails no example."""
         start = time.monotonic()
+        timer: asyncio.TimerHandle
 
         def out_of_time() -> bool:
             if time.monotonic() - start >= clock.left:

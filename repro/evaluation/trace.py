@@ -1,4 +1,4 @@
-"""The plain-text record of one attempt, made for `grep` and for a proposer's eyes. It has no times or paths."""
+"""The plain-text record of one attempt, for `grep` and for proposers. It has no times or paths."""
 
 import json
 from collections.abc import Sequence

@@ -88,6 +88,7 @@ class Journal:
 
     def _diverged(self, how: str) -> Diverged:
         return Diverged(
-            f"{self._path.parent.name} cannot be replayed: {how}. The optimizer has changed, or has randomness "
-            f"other than `search.rng`. Delete {self._path.parent} to start it afresh; paid calls are cached"
+            f"{self._path.parent.name} cannot be replayed: {how}. The optimizer has changed, or has "
+            f"randomness other than `search.rng`. Delete {self._path.parent} to start it afresh; paid calls "
+            "are cached"
         )

@@ -63,7 +63,7 @@ class Search:
         return [history.result(candidate, history.items.values()) for candidate in history.ranking()]
 
     def step_size(self, usual: int) -> int:
-        """How many full evaluations to spend on a round: `usual`, or fewer, so that there are three rounds."""
+        """How many full evaluations to spend on a round: `usual`, or fewer, to leave three rounds."""
         return max(1, min(usual, int(self.evaluations // ROUNDS)))
 
     def evaluate(self, source: str, examples: Iterable[str] | None = None, *, fresh: bool = False) -> Result:
@@ -120,7 +120,7 @@ class Search:
     def agent(
         self, prompt: str = "", k: int = 1, *, show: Detail = "traces", notes: Mapping[str, str] | None = None
     ) -> list[str]:
-        """Lets a coding agent read the history, and returns up to `k` harnesses that pass the interface check.
+        """Lets a coding agent read the history. Returns up to `k` harnesses that pass the interface check.
 
         `prompt` follows the domain's instructions for agents. With `show="traces"` the agent sees every
         candidate's source, scores and traces, and with `show="scores"` only sources and total scores.

@@ -76,13 +76,13 @@ class Browser:
 
     def overview(self, top: int) -> str:
         parts = [
-            f"{self._study.title}: {len(self._by_hash)} harnesses. Search scores flatter; results are in `repro report`.",
+            f"{self._study.title}: {len(self._by_hash)} harnesses. Search scores are not results.",
             "Frontier of search score and cost, over all runs\n" + self._table(frontier_of(self._ranking)),
             "Top candidates\n" + self._table(self._ranking[:top]),
         ]
         runs = self._folder.runs()
         rejected = [
-            f"  {self._folder.run_folder(run.optimizer, run.seed).name}/proposals/{proposal.name}: {_line(reason)}"
+            f"  {run.optimizer}, seed {run.seed}, proposal {proposal.name}: {_line(reason)}"
             for run in runs
             for proposal in run.proposals
             for reason in proposal.rejected

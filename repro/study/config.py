@@ -4,7 +4,7 @@ import difflib
 import tomllib
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -191,7 +191,7 @@ def parse(kind: type[Any], data: Mapping[str, Any], where: str) -> Any:
     raise ReproError(f"{where}: {f'`{name}`: ' if name else ''}{error['msg'].removeprefix('Value error, ')}")
 
 
-def _keys_at(table: type[BaseModel], path: list[str | int]) -> list[str]:
+def _keys_at(table: type[BaseModel], path: Sequence[str | int]) -> list[str]:
     for part in path:
         if isinstance(part, str) and part in table.model_fields:
             table = _table_in(table.model_fields[part].annotation) or table

@@ -24,6 +24,7 @@ REPLY_TOKENS = 500  # or an eighth of max_tokens if that is more, as such limits
 AGENT_TURNS, AGENT_CONTEXT = 40, 25_000  # for a harness that acts in an environment
 REQUEST_TOKENS = {"propose": (12_000, 6_000), "ask": (5_000, 1_000), "agent": (2_000_000, 40_000)}
 AGENT_CACHED = 0.9
+LOCAL_WINDOW = 8192  # SmolLM2's; a dry run does not fetch the model to find out
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _heading(plan: Plan) -> list[str]:
             f"Task {t.name}: {t.sizes['search']} search and {t.sizes['test']} test examples"
             for t in plan.task_records
         ),
-        f"{len(plan.runs)} runs, each with {budget}; one evaluation is {plan.pass_size} attempts at an example",
+        f"{len(plan.runs)} runs, each with {budget}; an evaluation is {plan.pass_size} attempts",
     ]
 
 
@@ -151,13 +152,13 @@ def _assumptions(plan: Plan) -> list[str]:
     return [
         "An optimizer's row is for one run. The rows below them are outside the budget and its caps.",
         "Assumptions (real costs can be several times higher or lower):",
-        "- Proposals are counted by running each optimizer against stand-ins that are right half of the time.",
+        "- Proposals are counted by running each optimizer on stand-ins that are right half of the time.",
         f"- An example takes {AGENT_TURNS} turns of {AGENT_CONTEXT:,} tokens, or as many as the limits allow."
         if acting
         else "- Candidates cost what the seeds do against a stand-in model, at four bytes a token.",
-        f"- A reply has {REPLY_TOKENS} tokens or an eighth of max_tokens, if that is more, and never over max_tokens.",
+        f"- A reply has {REPLY_TOKENS} tokens (an eighth of max_tokens if that is more), up to max_tokens.",
         *[f"- Tokens for a request to the proposer: {sizes}."] * (plan.proposer != "mutate"),
-        f"- List prices, an empty response cache, and {AGENT_CACHED:.0%} of an agent's input in the provider's cache.",
+        f"- List prices and no response cache; {AGENT_CACHED:.0%} of an agent's input is at the cached rate.",
     ]
 
 
@@ -204,7 +205,12 @@ async def _measure(plan: Plan, source: str, task: Task) -> tuple[Load, Load]:
     """The calls for the training stream and for one example."""
     from ..models.prices import context_window
 
-    model = StandIn(task.train[0].target if task.train else "0", context_window(plan.model))
+    window = (
+        (plan.model.context_window or LOCAL_WINDOW)
+        if plan.model.provider == "local"
+        else context_window(plan.model)
+    )
+    model = StandIn(task.train[0].target if task.train else "0", window)
     setting = setting_for(task, model, plan.model, plan.study.limits.model_dump(exclude_none=True))
     most = setting.frozen.defaults.max_tokens
     reply = min(most, max(REPLY_TOKENS, most // 8))

@@ -175,7 +175,7 @@ def _entrants(study: Study, base: Path) -> dict[str, Entrant]:
             raise ReproError(f"two optimizers are named {name!r}; give one a `name`")
         if study.proposer.name == "mutate" and entrant.needs_feedback:
             raise ReproError(
-                f"{name} tests what feedback is worth, and the mutate proposer reads none; name another proposer"
+                f"{name} tests what feedback is worth, and mutate reads none; name another proposer"
             )
         entrants[name] = entrant
     return entrants
@@ -219,7 +219,8 @@ def _harnesses(study: Study, task: Task, base: Path) -> tuple[dict[str, str], di
     start = study.start or (domain.mutate_seeds if mutating else domain.seeds)
     for name in set(start) & set(domain.checks):
         raise ReproError(f"{name} is a check of the tasks, and cannot be a seed")
-    seeds, baselines = {}, {}
+    seeds: dict[str, str] = {}
+    baselines: dict[str, str] = {}
     for index, choice in enumerate(
         [*start, *(domain.baselines if study.baselines is None else study.baselines)]
     ):
@@ -242,14 +243,14 @@ def _limits(study: Study, task: Task) -> Limits:
 def _brief(study: Study, tasks: list[Task], base: Path) -> Brief:
     folder, limits = tasks[0].domain.folder, _limits(study, tasks[0])
     parts = [
-        "You write harnesses: the Python code around a frozen language model. The aim is the highest score on "
-        "held-out examples of the tasks below; between equal scores, fewer tokens win. One harness serves all "
-        f"the tasks. The frozen model is {study.model.name.rstrip('/').rpartition('/')[2]}.",
+        "You write harnesses: the Python code around a frozen language model. The aim is the highest score "
+        "on held-out examples of the tasks below; between equal scores, fewer tokens win. One harness serves "
+        f"all the tasks. The frozen model is {study.model.name.rstrip('/').rpartition('/')[2]}.",
         *(_describe(task) for task in tasks),
         (folder / "interface.md").read_text(encoding="utf-8"),
         files("repro.evaluation").joinpath("context.md").read_text(encoding="utf-8"),
-        f"For each example a harness may use {limits.seconds:g} s of its own time, {limits.calls} model calls, "
-        f"{limits.tokens:,} tokens and {limits.memory_mb} MB.",
+        f"For each example a harness may use {limits.seconds:g} s of its own time, "
+        f"{limits.calls} model calls, {limits.tokens:,} tokens and {limits.memory_mb} MB.",
     ]
     if can_embed():
         parts.append("`ctx.embed(texts)` gives one unit-length sentence embedding for each text.")
@@ -276,5 +277,6 @@ def _check_budget(plan: Plan) -> None:
         if budget.usd and isinstance(spec, ModelSpec) and spec.price is None:
             raise ReproError(
                 f"`budget.usd` cannot be enforced, as the price of {spec.name} is unknown; under "
-                f'[models."{spec.name}"] set `price = {{ input = ..., output = ... }}` in dollars per million tokens'
+                f'[models."{spec.name}"] set `price = {{ input = ..., output = ... }}`, in dollars per '
+                "million tokens"
             )

@@ -1,4 +1,4 @@
-"""Progress, spend and time left, on standard error: a live line on a terminal, a line now and then in a log."""
+"""Progress, spend and time left, on standard error: live on a terminal, now and then in a log."""
 
 import logging
 import sys
@@ -55,7 +55,7 @@ class Progress:
         paid = sum((total() for total in self.spent), Usage())
         tokens = "unknown" if paid.unmetered else f"{paid.tokens:,}"
         usd = "price unknown" if paid.usd is None else f"${paid.usd:,.2f}"
-        text = f"{self._phase}: {self._done:,}/{total:,} examples, billed {tokens} tokens ({usd}), {_span(elapsed)}"
+        text = f"{self._phase} {self._done:,}/{total:,}, billed {tokens} tokens ({usd}), {_span(elapsed)}"
         return f"{text}, about {_span(elapsed * (total / self._done - 1))} left" if self._done else text
 
     def _render(self) -> Table:

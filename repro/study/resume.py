@@ -74,7 +74,8 @@ def _merged(folder: StudyFolder, new: StudyRecord) -> StudyRecord:
     changes = list(_differences(old.settings, new.settings))
     if changes:
         raise Conflict(
-            f"{folder.path} was run with other settings: {'; '.join(changes)}. Undo that, or choose another --out"
+            f"{folder.path} was run with other settings: {'; '.join(changes)}. "
+            "Undo that, or choose another --out"
         )
     for name in {run.optimizer for run in runs if run.status != "crashed"} & new.optimizers.keys():
         for change in _differences(old.optimizers[name], new.optimizers[name]):

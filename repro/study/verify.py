@@ -43,8 +43,9 @@ def verify_study(path: Path) -> tuple[list[str], bool]:
         assert then and now
         differing = sum(then.scores.get(id) != now.scores.get(id) for id in {*then.scores, *now.scores})
         agreed += not differing
+        verdict = f"DIFFERS on {differing} examples" if differing else "same"
         lines.append(
             f"{then.harness}  {then.task}  {then.model}  recorded {fmean(then.scores.values()):.1%}  "
-            f"now {fmean(now.scores.values()):.1%}  {f'DIFFERS on {differing} examples' if differing else 'same'}"
+            f"now {fmean(now.scores.values()):.1%}  {verdict}"
         )
     return [*lines, f"{agreed} of {recorded} test results were reproduced exactly."], agreed == recorded
