@@ -1,5 +1,6 @@
 """Reads a study's folder into a `Report`, and writes its files."""
 
+import uuid
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -7,11 +8,14 @@ from typing import TYPE_CHECKING
 
 from ..errors import unknown
 from ..storage import write_text
-from . import formats
+from . import formats, searches, transfer
 from .comparison import comparison
 from .data import StudyData
 from .notes import context_of
+from .paired import paired
+from .paper import add_paper
 from .runs import KEYS, run_rows
+from .spend import files_read, spend
 from .table import Row
 
 if TYPE_CHECKING:
@@ -28,7 +32,23 @@ class Report:
         self._data = data = StudyData(path)
         self._context = context_of(data)
         self._runs = run_rows(data)
-        self._tables = {table.name: table for table in [comparison(data)] if table}
+        pairs = paired(data)
+        tables = [
+            comparison(data),
+            pairs,
+            searches.ablation(data, pairs),
+            transfer.transfer_models(data),
+            transfer.transfer_tasks(data),
+            searches.search(data),
+            searches.frontier(data),
+            transfer.learning_curve(data),
+            spend(data),
+            files_read(data),
+            searches.leakage(data),
+        ]
+        self._tables = {table.name: table for table in tables if table}
+        if data.study.paper:
+            add_paper(data, self._tables)
 
     @cached_property
     def runs(self) -> "pd.DataFrame":
@@ -56,6 +76,15 @@ class Report:
             write_text(folder / f"{name}.md", formats.as_markdown(table, context))
             write_text(folder / f"{name}.tex", formats.as_latex(table, context))
             write_text(folder / f"{name}.csv", formats.as_csv(table.keys, table.rows, context))
+        if plots:
+            from .page import page
+            from .plots import draw
+
+            drawn = draw(self._data, self._tables, context)
+            for plot in drawn:
+                _write_bytes(self.path / "plots" / f"{plot.name}.png", plot.png)
+                _write_bytes(self.path / "plots" / f"{plot.name}.pdf", plot.pdf)
+            write_text(self.path / "report.html", page(self._data, self._tables, drawn, context))
 
 
 def read_report(path: Path | str) -> Report:
@@ -75,3 +104,14 @@ def _frame(keys: Sequence[str], rows: Sequence[Row]) -> "pd.DataFrame":
 
     known = [{key: value for key, value in row.items() if value is not None} for row in rows]
     return pd.DataFrame(known, columns=list(keys))
+
+
+def _write_bytes(path: Path, content: bytes) -> None:
+    """Replaces a file in one step."""
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -38,7 +39,7 @@ class Tested:
     harnesses: Sequence[str]
     cards: Sequence[Sequence[Scorecard]]
 
-    @property
+    @cached_property
     def scores(self) -> stats.Scores:
         return [
             np.array([[card.scores[key] for key in sorted(card.scores)] for card in task])
@@ -128,6 +129,10 @@ class StudyData:
     def search_examples(self) -> int:
         return sum(task.sizes["search"] for task in self.study.tasks)
 
+    @property
+    def held_out_models(self) -> list[str]:
+        return [model for model in dict.fromkeys(self.study.transfer_models) if model != self.study.model]
+
     def evaluations(self, run: RunRecord, examples: int) -> float:
         """Charged examples as passes over the search split, where an example can be charged many times."""
         passes = self.study.budget.get("evaluations")
@@ -180,7 +185,8 @@ class StudyData:
         tested = self.tested([harness])
         # A harness that crashed before its first call is no control.
         silent = tested and not any(c.usage.calls or c.learning.calls or c.failed for c in tested.all)
-        return Entry(name, "no model" if silent else kind, name, [harness])
+        label = f"{name} (hand-built)" if name in self.study.optimizers else name
+        return Entry(label, "no model" if silent else kind, name, [harness])
 
     def _seeds(self) -> list[Entry]:
         """The tested harnesses that the searches started from, under their hand-built names if any."""

@@ -6,6 +6,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len
 
@@ -13,7 +14,8 @@ from .notes import MUTATE, Context
 from .table import Column, Row, Table, Value
 
 TERMINAL_WIDTH = 100
-LATEX_WIDTH = 125
+LATEX_WIDTH = 110
+LATEX_ROWS = 40
 
 _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -22,7 +24,7 @@ _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
+    "`": "{`}",
     '"': r"\texttt{\char34}",
     # After a line's end, these two would be read as its options.
     "[": "{[}",
@@ -41,7 +43,7 @@ def as_text(table: Table, context: Context, told: set[str]) -> str:
     """Notes that are in `told` are left out, and the others are added to it."""
     lines = [*_wrap(context.heading(table)), *_wrap(context.conditions)]
     for part in _parts(table, TERMINAL_WIDTH):
-        blocks = [_text_column(table, column) for column in part]
+        blocks = [_text_column(part, column) for column in part.columns]
         height = max(map(len, blocks))
         blocks = [[" " * cell_len(block[-1])] * (height - len(block)) + block for block in blocks]
         lines += ["", *("  ".join(cells).rstrip() for cells in zip(*blocks, strict=True))]
@@ -66,33 +68,51 @@ def as_markdown(table: Table, context: Context) -> str:
 
 
 def as_latex(table: Table, context: Context) -> str:
-    lines = [
-        r"% Needs \usepackage{graphicx}. The rules are booktabs' if that is loaded.",
-        r"\begin{table}[htbp]",
-        *(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")),
-        r"\centering\footnotesize",
-        rf"\caption{{{_latex(context.heading(table))}. {_latex(context.conditions)}}}",
-        rf"\label{{tab:{table.name}}}",
-    ]
+    """One float, or several where the rows would not fit on a page."""
+    pages: list[list[Table]] = [[]]
     for part in _parts(table, LATEX_WIDTH):
-        sides = ["l" if column.style == "text" else "r" for column in part]
-        titles = [
-            rf"\shortstack[{side}]{{" + r"\\".join(map(_latex, _title(table, column))) + "}"
-            for side, column in zip(sides, part, strict=True)
-        ]
+        for start in range(0, max(len(part.rows), 1), LATEX_ROWS):
+            piece = replace(part, rows=part.rows[start : start + LATEX_ROWS])
+            if pages[-1] and sum(len(other.rows) + 4 for other in pages[-1]) + len(piece.rows) > LATEX_ROWS:
+                pages.append([])
+            pages[-1].append(piece)
+    caption = f"{_latex(context.heading(table))}. {_latex(context.conditions)}"
+    lines = [r"% Needs \usepackage{graphicx}. The rules are booktabs' if that is loaded."]
+    for page in pages:
         lines += [
-            r"\par\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{''.join(sides)}}}",
-            r"\toprule",
-            " & ".join(titles) + r" \\",
-            r"\midrule",
-            *(" & ".join(_latex_cell(column, row) for column in part) + r" \\" for row in table.rows),
-            r"\bottomrule",
-            r"\end{tabular}}",
+            r"\begin{table}[htbp]",
+            *(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")),
+            r"\centering\footnotesize",
+            rf"\caption{{{caption}}}\label{{tab:{table.name}}}"
+            if page is pages[0]
+            else rf"Table~\ref{{tab:{table.name}}}, continued.",
+            *(line for part in page for line in _tabular(part)),
         ]
-    lines += [r"\par\smallskip\raggedright\scriptsize"]
-    lines += [_latex(note) + r"\par" for note in context.notes_of(table)]
-    return "\n".join([*lines, r"\end{table}"]) + "\n"
+        if page is pages[-1]:
+            lines.append(r"\par\smallskip\raggedright\scriptsize")
+            lines += [_latex(note) + r"\par" for note in context.notes_of(table)]
+        lines.append(r"\end{table}")
+    return "\n".join(lines) + "\n"
+
+
+def _tabular(table: Table) -> list[str]:
+    sides = ["l" if column.style == "text" else "r" for column in table.columns]
+    titles = [
+        rf"\shortstack[{side}]{{"
+        + r"\\".join(rf"\strut {_latex(line)}" for line in _title(table, column))
+        + "}"
+        for side, column in zip(sides, table.columns, strict=True)
+    ]
+    return [
+        r"\par\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{''.join(sides)}}}",
+        r"\toprule",
+        " & ".join(titles) + r" \\",
+        r"\midrule",
+        *(" & ".join(_latex_cell(column, row) for column in table.columns) + r" \\" for row in table.rows),
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
 
 
 def as_csv(keys: Sequence[str], rows: Sequence[Row], context: Context) -> str:
@@ -137,20 +157,30 @@ def _text_column(table: Table, column: Column) -> list[str]:
     return [text + gap if column.style == "text" else gap + text for text, gap in gaps]
 
 
-def _parts(table: Table, limit: int) -> list[list[Column]]:
-    """The columns in groups that fit `limit` characters, each led by those that name the rows."""
+def _parts(table: Table, limit: int) -> list[Table]:
+    """Tables that fit `limit` characters, each led by the columns that name the rows.
+
+    After the first, they leave out the rows that have nothing in them.
+    """
     shown = table.shown
     widths = {column: cell_len(_text_column(table, column)[-1]) + 2 for column in shown}
     if sum(widths.values()) - 2 <= limit:
-        return [shown]
+        return [replace(table, columns=shown)]
     labels = shown[: table.labels]
     parts = [list(labels)]
+    groups: list[list[Column]] = []
     for column in shown[table.labels :]:
-        full = sum(widths[other] for other in parts[-1]) + widths[column] - 2 > limit
-        if (full or column.apart) and parts[-1] != labels:
+        groups += [[*groups.pop(), column] if column.beside and groups else [column]]
+    for group in groups:
+        full = sum(widths[column] for column in [*parts[-1], *group]) - 2 > limit
+        if (full or group[0].apart) and parts[-1] != labels:
             parts.append(list(labels))
-        parts[-1].append(column)
-    return parts
+        parts[-1] += group
+    tables = [replace(table, columns=parts[0])]
+    for part in parts[1:]:
+        if rows := [row for row in table.rows if any(row.get(c.key, "") != "" for c in part[table.labels :])]:
+            tables.append(replace(table, columns=part, rows=rows))
+    return tables
 
 
 def _markdown(text: str) -> str:

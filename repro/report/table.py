@@ -12,9 +12,9 @@ Row = dict[str, Value]
 
 
 def _usd(value: float) -> str:
-    return (
-        f"${value:,.2f}" if value >= 0.1 or value == 0 else f"${value:.4f}" if value >= 1e-4 else "<$0.0001"
-    )
+    if value >= 0.1 or not value:
+        return f"${value:,.2f}"
+    return f"${value:.3f}" if value >= 0.001 else "<$0.001"
 
 
 STYLES: dict[str, Callable[[float], str]] = {
@@ -35,6 +35,7 @@ class Column:
     style: str = "text"  # or one of STYLES
     optional: bool = False  # shown only if some row has something other than zero in it
     apart: bool = False  # where the table must be split to fit, this column starts a part
+    beside: bool = False  # and this one stays with the column before it
 
     def cell(self, row: Row) -> str:
         if self.key not in row:
