@@ -86,7 +86,7 @@ def start(
             wrapper = wrappers.seatbelt(policy)
         plan = plan | {
             "ruleset": ruleset,
-            "filter": seccomp.confined(policy) if _filtered(backend) else b"",
+            "filter": seccomp.confined(policy, backend == "landlock") if _filtered(backend) else b"",
             "parent": None if backend == "bubblewrap" else os.getpid(),
         }
         payload.write(marshal.dumps((_inside(), plan)))

@@ -68,8 +68,8 @@ def supported() -> bool:
     return platform.system() == "Linux" and platform.machine() in _ARCHITECTURES
 
 
-def confined(policy: Policy) -> bytes:
-    """The filter for a whole sandbox."""
+def confined(policy: Policy, shared_pids: bool) -> bytes:
+    """The filter for a whole sandbox. Without `shared_pids`, our process id may be a fork's inside."""
     # Ordinary tools stop if they cannot set a mode or start a process group, so to them these calls succeed
     # and do nothing. No process can leave the group that is killed at the end.
     inert = _return(_PRETEND if policy.programs else _REFUSE)
@@ -92,10 +92,10 @@ def confined(policy: Policy) -> bytes:
         "fcntl": _except(1, _SET_OWNER),
         "ioctl": _except(1, _IOCTLS),
         "prctl": _branch(0, [_PR_SET_PDEATHSIG], _only(1, [signal.SIGKILL]), _return(_ALLOW)),
-        # Where Landlock has no scopes, this is all that stands between the worker and other processes.
-        "kill": _except(0, [-1, os.getpid(), -os.getpgrp()]),
-        "tgkill": _except(0, [os.getpid()]),
     }
+    if shared_pids:
+        # Where Landlock has no scopes, this is all that stands between the worker and other processes.
+        rules |= {"kill": _except(0, [-1, os.getpid(), -os.getpgrp()]), "tgkill": _except(0, [os.getpid()])}
     if not policy.programs:
         rules |= dict.fromkeys(["execve", "execveat"], _return(_REFUSE))
     return _program(rules)

@@ -5,12 +5,12 @@ import pytest
 from repro.errors import AwaitingAnswer, ReproError
 from repro.proposers.base import AgentSettings, Workplace
 from repro.proposers.blocking import detached
-from repro.proposers.choose import open_proposer
+from repro.proposers.external import open_proposer
 from tests.proposers.calls import FILES, GOOD, SEED, TRACE, make_call
 
 
 def external(folder, wait=False):
-    return open_proposer("external", Workplace(AgentSettings(wait=wait), folder))
+    return open_proposer(Workplace(AgentSettings(wait=wait), folder))
 
 
 def posted(folder, *calls):

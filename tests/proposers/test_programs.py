@@ -5,6 +5,7 @@ import pytest
 
 from repro import sandbox
 from repro.errors import ReproError, WorldFault
+from repro.models import open_model
 from repro.models.types import Usage
 from repro.proposers.base import AgentSettings, Workplace
 from repro.proposers.choose import open_proposer
@@ -38,7 +39,7 @@ def program(name, tmp_path, monkeypatch):
         code = Path(__file__).with_name("stand_in.py").read_text()
         file.write_text(f"#!/usr/bin/env python3\n{code}\nmain({plan!r})\n")
         file.chmod(0o755)
-        return open_proposer(name, Workplace(AgentSettings(**settings), tmp_path / "requests"))
+        return open_proposer(name, Workplace(AgentSettings(**settings), tmp_path / "requests"), open_model)
 
     return program
 
@@ -151,4 +152,4 @@ def test_a_missing_program_or_key_is_named_before_anything_runs(program, name, m
         program({})
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ReproError, match="npm install"):
-        open_proposer(name, Workplace(AgentSettings(), tmp_path))
+        open_proposer(name, Workplace(AgentSettings(), tmp_path), open_model)

@@ -9,6 +9,7 @@ import tempfile
 import textwrap
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import hypothesis
 import psutil
@@ -16,6 +17,7 @@ import pytest
 
 import repro
 from repro import sandbox
+from repro.sandbox import seccomp
 from tests.sandbox.processes import all_end, running, soon
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -237,3 +239,10 @@ def test_it_dies_with_its_parent():
         family = psutil.Process(parent.pid).children(recursive=True)
         parent.kill()
     assert all_end(family)
+
+
+def test_a_fork_can_be_killed_though_it_has_the_engines_id_in_its_own_namespace(backend, monkeypatch):
+    if backend != "bubblewrap":
+        pytest.skip("only bubblewrap numbers its processes afresh")
+    monkeypatch.setattr(seccomp, "os", SimpleNamespace(**vars(os) | {"getpid": lambda: 3}))
+    assert output("import time; pid = os.fork() or time.sleep(60); os.kill(pid, 9); print(pid)") == "3"
