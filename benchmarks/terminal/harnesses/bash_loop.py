@@ -23,12 +23,12 @@ STYLES = {
 }
 LOOKS = {
     "names": "ls -Ap | head -n 40",
-    "contents": "ls -Ap | head -n 40; grep -rI -m 3 '' -- * | sort -st: -k1,1",
+    "contents": "ls -Ap | head -n 40; grep -rIH -m 3 '' -- * | sort -st: -k1,1",
 }
 CHECK = "Before you finish, run a command that shows whether the task is really done."
 
 FENCE = re.compile(r"```(?:(\w*)[ \t]*\n|(?:bash|sh) )?(.*?)(?:```|\Z)", re.DOTALL)
-DONE = re.compile(r"^\W*(?:DONE|Done)\W*$|\bDONE\W*\Z", re.MULTILINE)
+DONE = re.compile(r"^\W*(?i:done)\W*$|\bDONE\W*\Z", re.MULTILINE)
 
 
 def script_in(reply: str) -> str:
@@ -77,18 +77,21 @@ class Harness:
             messages.append({"role": "user", "content": answer})
 
     def ask(self, messages: list[dict[str, str]]) -> str:
-        """The model's reply without its thinking. Forgets the oldest turns while the prompt is too long."""
+        """The model's reply without its thinking. While the prompt is too long, old turns and output go."""
         while True:
             try:
                 reply = self.ctx.llm(messages, system=RULES + STYLES[STYLE])
                 return re.sub(r"<think>.*?(?:</think>|\Z)", "", reply, flags=re.DOTALL).strip()
             except ValueError:
-                if len(messages) == 1:
+                if len(messages) > 3:
+                    del messages[1:3]
+                elif len(messages) == 3 and len(output := messages[2]["content"]) > 200:
+                    messages[2]["content"] = output[len(output) // 2 :]
+                else:
                     raise
-                del messages[1:3]
 
     def execute(self, script: str) -> str:
-        result = self.ctx.shell(script, timeout=30)
+        result = self.ctx.shell(script.replace("\0", ""), timeout=30)
         output: str = result.output.rstrip() or "(no output)"
         if len(output) > OUTPUT_CHARACTERS:
             half = OUTPUT_CHARACTERS // 2

@@ -88,7 +88,7 @@ class Harness:
         self.ctx = ctx
         # Both shrink with a small context window, which one long output would otherwise fill.
         self.output_bytes = min(OUTPUT_BYTES, ctx.context_window // 2)
-        self.room = ctx.context_window - ctx.max_tokens - min(RESERVE_TOKENS, ctx.context_window // 8)
+        self.room = ctx.context_window - min(ctx.max_tokens + RESERVE_TOKENS, ctx.context_window // 4)
 
     def run(self, instruction: str) -> None:
         self.task = f"The task:\n{instruction.strip()}"
