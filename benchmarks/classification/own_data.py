@@ -137,7 +137,8 @@ def _read(location: str, split: str, source: str | None, options: Options) -> li
         roles = {f"text {n}": name for n, name in enumerate(texts, 1)}
         rows = read_table(location, {role: [name] for role, name in roles.items()} | label, split=source)
         inputs = ["\n".join(f"{name}: {row[role]}" for role, name in roles.items()) for row in rows]
-    return examples(split if source else "row", zip(inputs, (row["label"] for row in rows), strict=True))
+    targets = [" ".join(row["label"].split()) for row in rows]  # a stray or no-break space makes no new label
+    return examples(split if source else "row", zip(inputs, targets, strict=True))
 
 
 def _labels(location: str, splits: dict[str, list[Example]], options: Options) -> list[str] | None:

@@ -21,8 +21,8 @@ Pairs = Iterable[tuple[str, str]]
 
 def finer(*, train_size: int = 200, search_size: int = 100, test_size: int = 100) -> Task:
     """The XBRL tag of a number in a company's filing, on the paper's exact splits."""
-    train, search, test = paper_splits("finer", lambda row: (row["question"], row["target"]))
     _require_sizes(train_size, search_size, test_size)
+    train, search, test = paper_splits("finer", lambda row: (row["question"], row["target"]))
     return Classification(
         name="finer",
         instruction="A sentence from a company's financial filing holds a number. Name its US GAAP XBRL tag.",

@@ -35,13 +35,14 @@ class Columns:
         return positions
 
     def _matches(self, role: str, header: Sequence[str]) -> list[int]:
-        standard, *others = map(_plain, self.names[role])
-        plain = [_plain(name) for name in header]
-        accepted = [standard] if standard in plain else others
-        return [i for i, name in enumerate(plain) if name in accepted]
+        standard, *others = map(plain, self.names[role])
+        present = [plain(name) for name in header]
+        accepted = [standard] if standard in present else others
+        return [i for i, name in enumerate(present) if name in accepted]
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """The same for header names that differ only in case, spacing or underscores."""
     return " ".join(name.casefold().replace("_", " ").split())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ReproError
-from .columns import Columns
+from .columns import Columns, plain
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
 
@@ -21,6 +21,8 @@ HEADER_WITHIN = 30  # rows: titles and notes may stand above the header
 def read_delimited(file: Path, columns: Columns) -> Rows:
     text = io.StringIO(_decode(file), newline=None).read()
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    if not text.strip(DELIMITERS + " \n"):
+        return
     delimiter, start, header = _find_header(text, columns)
     positions = columns.locate(header, f"{file}, line {start + 1}")
     width = max(i + 1 for i, name in enumerate(header) if name.strip())
@@ -76,12 +78,14 @@ def read_json(file: Path, columns: Columns) -> Rows:
         if not isinstance(record, dict):
             raise ReproError(f'{place}: not an object; write each example as {{"column": "value", ...}}')
     # Matched over all records, so that one without a key reads as a missing value at its own line.
-    header = list({key: None for _, record in records for key in record})
-    if records:
-        positions = columns.locate(header, str(file))
-        for place, record in records:
-            if record:
-                yield place, {role: record.get(header[i]) for role, i in positions.items()}
+    header = list({plain(key): key for _, record in records for key in record}.values())
+    positions = columns.locate(header, str(file)) if records else {}
+    for place, record in records:
+        values = {plain(key): value for key, value in record.items()}
+        if len(values) < len(record):
+            columns.locate(list(record), place)  # refuses look-alike keys, if they matter
+        if record:
+            yield place, {role: values.get(plain(header[i])) for role, i in positions.items()}
 
 
 def _parse(text: str, file: Path, lines_before: int) -> Any:

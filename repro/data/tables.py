@@ -1,6 +1,7 @@
 """Tables of examples, as people really save them: a file, a folder of splits, or a Hugging Face data set."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -40,6 +41,10 @@ def read_table(
             row[role] = _text(value)
             if not row[role] and role not in optional:
                 raise ReproError(f"{place}: the {role} is missing; fill it in, or leave that row out")
+            if re.search("[\ud800-\udfff]", row[role]):  # JSON can spell these, and no model can be sent them
+                raise ReproError(
+                    f"{place}: the {role} holds half of a character (\\ud800-\\udfff); delete it"
+                )
         rows.append(row)
     if not rows:
         raise ReproError(f"{location} has no rows of examples")

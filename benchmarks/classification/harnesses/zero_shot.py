@@ -24,7 +24,10 @@ def system_prompt(instruction: str, labels: Collection[str]) -> str:
 
 def extract(reply: str, labels: Collection[str]) -> str:
     """The answer in a reply, without the reasoning, lead-in or Markdown around it."""
-    *before, text = re.split(r'(?i)answer[*"]*\s*[:：]', reply.rpartition("</think>")[2])
+    text = reply.rpartition("</think>")[2].strip()
+    if text in labels:
+        return text
+    *before, text = re.split(r'(?im)^[^\w\n]*(?:the )?(?:final[ _])?answer(?: is)?[*" ]*[:：]', text)
     lines = [line.strip() for line in text.splitlines() if not line.startswith("```")]
     lines = [line if line in labels else line.strip(' *`"') for line in lines]
     lines = [line for line in lines if line] or [""]
