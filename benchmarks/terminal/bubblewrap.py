@@ -150,7 +150,7 @@ class Bubblewrap(Environment):
         return self._keeper.poll() is None
 
     def seal(self) -> None:
-        """Gives later commands a /tests and a /logs of their own. They still share all else with the agent."""
+        """Gives later commands a /tests and a /logs of their own. All else is still the agent's."""
         mounts = [
             f"mount -n -t tmpfs -o size={FOLDER_BYTES} tmpfs {folder}" for folder in ("/tests", "/logs")
         ]

@@ -97,6 +97,7 @@ class Container(Environment):
         machine = self.task.environment
         image = self._engine.image(self.task)
         options = [f"--name={self._name}", f"--label={LABEL}", f"--hostname={HOSTNAME}", "--stop-timeout=0"]
+        options += ["--pull=never"]
         options += [f"--cpus={min(machine.cpus, os.cpu_count() or 1)}", f"--pids-limit={PROCESSES}"]
         options += [f"--memory={machine.memory_mb}m", *_variables(machine.env)]
         options += [] if machine.allow_internet else ["--network=none"]

@@ -27,9 +27,10 @@ TIMESTAMP = 1_704_067_200
 
 GRACE_SECONDS = 10
 COPY_SECONDS = 600
+REMOVAL_SECONDS = 60
 
 KEEPER = "echo ready; while read -r _; do :; done"
-"""Process 1 of an environment. It ends, and all else with it, when its input closes: even if we are killed."""
+"""Process 1 of an environment. It ends, with all else, when its input closes: even if we are killed."""
 
 # The command arrives on standard input, so that `pkill -f` does not find it in its own arguments. The marker
 # tells us that it has ended while its background jobs still hold the pipe, and `cat` keeps that pipe open.
@@ -127,7 +128,7 @@ class Environment(ABC):
             raise WorldFault(f"cannot run {argv[0]}: {error}") from error
 
     def _keep(self, argv: Sequence[str], seconds: float) -> tuple[subprocess.Popen[bytes], str]:
-        """Starts a host command that ends in `KEEPER`. Returns it, and what it printed before it was ready."""
+        """Starts a host command that ends in `KEEPER`. Returns it, and what it printed until ready."""
         # Unlike a pipe, a socket cannot be held open from inside through /proc.
         ours, theirs = socket.socketpair()
         with theirs, _pipe() as (reader, writer):
@@ -244,5 +245,5 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
 
 def _await_end(process: subprocess.Popen[bytes]) -> None:
     with suppress(subprocess.TimeoutExpired):
-        process.wait(GRACE_SECONDS)
+        process.wait(REMOVAL_SECONDS)
     _reap(process)

@@ -45,6 +45,10 @@ class Phase(BaseModel):
     env: dict[str, str] = {}
 
 
+class AgentPhase(Phase):
+    timeout_sec: Seconds = 3600
+
+
 class Machine(BaseModel):
     """The `[environment]` table, with the older spellings folded into the newer."""
 
@@ -78,7 +82,7 @@ class TaskFolder(BaseModel):
     instruction: str
     metadata: dict[str, Any] = {}
     environment: Machine = Machine()
-    agent: Phase = Phase()
+    agent: AgentPhase = AgentPhase()
     verifier: Phase = Phase()
     solution: Phase = Phase()
 

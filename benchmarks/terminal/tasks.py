@@ -26,6 +26,7 @@ INSTRUCTION = (
     "When the harness returns, hidden tests check the state of the machine."
 )
 SPLIT_SEED = 0
+BENCH_SAMPLING: dict[str, Any] = {"temperature": 1, "max_tokens": 32_000}
 MINI_TOOLS = ("python3", "git", "make", "cc")
 
 Count = Annotated[int, Field(gt=0)]
@@ -49,7 +50,9 @@ class ShellTask(Task):
     """What every task of this domain shares, wherever its environment comes from."""
 
     def rehearsal(self) -> tuple[Sequence[str], Services]:
-        return ["Write the word ready to /app/status.txt."], stand_ins()
+        services = stand_ins()
+        solution = partial(services["shell"], "solve.sh")
+        return ["Write the word ready to /app/status.txt."], {**services, "solution": solution}
 
 
 @dataclass(kw_only=True)
@@ -94,11 +97,11 @@ def _solve(environment: Environment) -> dict[str, Any]:
 
 def terminal_mini(**options: Any) -> Task:
     """Small tasks that need no network and no image."""
-    note = "terminal-mini's tasks, solutions and tests are model-written; its scores are not TerminalBench scores."
+    note = "terminal-mini is model-written, and its scores are not TerminalBench scores."
     task = _load("terminal-mini", read_tasks(DOMAIN.folder / "mini"), options, [note])
     if missing := [tool for tool in MINI_TOOLS if not shutil.which(tool, path=PATH)]:
         raise ReproError(
-            f"terminal-mini needs {', '.join(missing)} in /usr/bin: run `sudo apt install python3 git make gcc`"
+            f"terminal-mini needs {', '.join(missing)}: run `sudo apt install python3 git make gcc`"
         )
     return task
 
@@ -109,8 +112,12 @@ def terminal_bench_2(**options: Any) -> Task:
     folders = read_tasks(location)
     if len(folders) != download.TASKS:
         raise ReproError(f"{location} holds {len(folders)} tasks, and terminal-bench-2 has {download.TASKS}")
-    defaults = {"samples": 5, "search_samples": 2, "temperature": 1, "max_tokens": 32_000}
-    return _load("terminal-bench-2", folders, defaults | options, [])
+    note = (
+        "terminal-bench-2: unlike on its leaderboard, waiting for the model is not on a task's clock, "
+        "and a trial that runs out of time scores 0 untested."
+    )
+    defaults = {"samples": 5, "search_samples": 2, **BENCH_SAMPLING}
+    return _load("terminal-bench-2", folders, defaults | options, [note])
 
 
 def open_folder(location: str | Path, **options: Any) -> Task:

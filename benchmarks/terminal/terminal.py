@@ -31,7 +31,8 @@ exec bash --rcfile <(echo '[ -f ~/.bashrc ] && . ~/.bashrc; PS1="\u@\h:\w\\$ "')
 
 _KEYS = {
     "Enter": "\r", "Tab": "\t", "BTab": "\x1b[Z", "Space": " ", "BSpace": "\x7f", "Escape": "\x1b",
-    "Up": "\x1b[A", "Down": "\x1b[B", "Right": "\x1b[C", "Left": "\x1b[D", "Home": "\x1b[1~", "End": "\x1b[4~",
+    "Up": "\x1b[A", "Down": "\x1b[B", "Right": "\x1b[C", "Left": "\x1b[D",
+    "Home": "\x1b[1~", "End": "\x1b[4~",
     "IC": "\x1b[2~", "Insert": "\x1b[2~", "DC": "\x1b[3~", "Delete": "\x1b[3~",
     "PPage": "\x1b[5~", "PageUp": "\x1b[5~", "PgUp": "\x1b[5~",
     "NPage": "\x1b[6~", "PageDown": "\x1b[6~", "PgDn": "\x1b[6~",
@@ -125,7 +126,7 @@ class Terminal:
         self._unread = Clipped()
 
     def send(self, keys: str, wait: float, until: str | None) -> str:
-        """Types `keys`, and returns the output since the last call: after `wait`, or once `until` matches it."""
+        """Types `keys`. Returns the output since the last call, after `wait` or once `until` matches."""
         try:
             pattern = None if until is None else regex.compile(until)
         except (regex.error, RecursionError, OverflowError) as error:

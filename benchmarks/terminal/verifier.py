@@ -29,7 +29,9 @@ mkdir -m 777 {results}; chmod +x /tests/test.sh
 rm -rf /logs/verifier; ln -sT /proc/self/fd/{descriptor} /logs/verifier"""
 _TEST = "exec {descriptor}<{results} </dev/null; /tests/test.sh"
 _COLLECT = """cd {results} || exit
-for name in reward.txt reward.json; do [ -f $name ] && echo "$name $(head -c 9999 $name | tr '\\r\\n' '  ')"; done
+for name in reward.txt reward.json; do
+    [ -f $name ] && echo "$name $(head -c 9999 $name | tr '\\r\\n' '  ')"
+done
 [ -s ctrf.json ] && echo "ctrf.json written"
 cd /tests && find . -type f \\( -name '*.sh' -o -name '*.py' \\) -exec sha256sum {{}} +"""
 

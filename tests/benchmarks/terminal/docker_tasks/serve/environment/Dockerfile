@@ -1,0 +1,2 @@
+FROM localhost/repro-test-base:1
+COPY index.html /srv/

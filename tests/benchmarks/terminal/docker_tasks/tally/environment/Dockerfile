@@ -1,0 +1,3 @@
+FROM localhost/repro-test-base:1
+WORKDIR /app
+COPY numbers.txt .

@@ -1,0 +1,3 @@
+#!/bin/bash
+[ "$(cat badge)" = "worker blue" ] && [ "$(whoami)" = worker ] && reward=1 || reward=0
+echo $reward > /logs/verifier/reward.txt
