@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -25,6 +25,17 @@ def detached(work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """If one job fails, the others are still finished, since they are being paid for."""
+    futures = [detached(job) for job in jobs]
+
+    async def all_ended() -> None:
+        await asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
+
+    wait(all_ended())
+    return [future.result() for future in futures]
 
 
 def persistently(work: Callable[[], T]) -> T:

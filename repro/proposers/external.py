@@ -1,12 +1,13 @@
 """The proposer that is somebody else: each request is a folder, and the answer is put into it."""
 
+import asyncio
 import logging
 import shutil
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import AwaitingAnswer, ReproError
+from ..loop import wait
 from ..records import slug
 from ..storage import write_record, write_text
 from .base import REPLY_FORMAT, Answer, Call, Workplace, read_reply
@@ -47,7 +48,7 @@ class External:
                 raise AwaitingAnswer(message)
             logging.getLogger("repro").warning(message)
         while waiting := _unanswered(waiting):
-            time.sleep(POLL_SECONDS)
+            wait(asyncio.sleep(POLL_SECONDS))  # on the loop, where Ctrl-C reaches it
         answers = [_take(call, Workspace(folder)) for call, folder in zip(calls, folders, strict=True)]
         for call, folder in zip(calls, folders, strict=True):
             call.account.spent += UNREPORTED

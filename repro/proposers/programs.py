@@ -20,7 +20,7 @@ from ..sandbox.policy import PROC
 from ..sandbox.shell import SYSTEM_PATH
 from ..storage import cache_dir, digest, read_record, write_record
 from .base import REPLY_FORMAT, AgentSettings, Answer, Call, read_reply
-from .blocking import detached, persistently
+from .blocking import persistently, side_by_side
 from .reads import Reads
 from .transcript import Transcript
 from .workspace import UNREPORTED, Workspace, assignment, fingerprint, temporary_workspace
@@ -82,10 +82,7 @@ class ProgramProposer:
         self._slots = threading.Semaphore(AT_ONCE)
 
     def answer(self, calls: Sequence[Call]) -> list[Answer]:
-        futures = [detached(partial(self._cached, call)) for call in calls]
-        for future in futures:
-            future.exception()  # what the others are paying for is finished and kept, even if one fails
-        return [future.result() for future in futures]
+        return side_by_side([partial(self._cached, call) for call in calls])
 
     def _cached(self, call: Call) -> Answer:
         settings = self._settings.model_dump(include={"model", "effort", "turns", "seconds"})
