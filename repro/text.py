@@ -18,3 +18,8 @@ def fenced(text: str, language: str = "python") -> str:
     """`text` as a Markdown code block that no backticks inside it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+
+
+def without_addresses(text: str) -> str:
+    """Python prints objects with their addresses, which differ between runs and so would miss the cache."""
+    return re.sub(r"\bat 0x[0-9a-f]{6,}\b", "at 0x...", text)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import re
 import socket
 import tempfile
 import time
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..text import without_addresses
 from .worker import OUTPUT_LIMIT
 
 MESSAGE_LIMIT = 32 << 20
@@ -25,7 +25,7 @@ class HarnessFault(Exception):
     """The harness crashed or passed a limit, which scores zero."""
 
     def __init__(self, reason: str, kind: str = "") -> None:
-        super().__init__(re.sub(r"\b0x[0-9a-f]{8,}\b", "0x...", reason))  # addresses differ between runs
+        super().__init__(without_addresses(reason))
         self.kind = kind  # the name of the exception, if it raised one
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..models.types import Message, Reply, Request
-from ..text import shorten
+from ..text import shorten, without_addresses
 
 OUTPUT_SHOWN = 20_000
 
@@ -54,7 +54,7 @@ class Trace:
 
     def printed(self, output: str) -> None:
         if output:
-            self.section("printed", shorten(output, OUTPUT_SHOWN))
+            self.section("printed", without_addresses(shorten(output, OUTPUT_SHOWN)))
 
     def text(self) -> str:
         return "".join(self._parts)
