@@ -66,7 +66,7 @@ class Anthropic(Hosted):
         return body
 
     def assemble(self, events: list[Any]) -> dict[str, Any]:
-        if events[-1]["type"] != "message_stop":
+        if not any(event["type"] == "message_stop" for event in events):
             raise ValueError("the stream ended early")
         reply: dict[str, Any] = {"usage": {}}
         blocks: dict[int, dict[str, Any]] = {}

@@ -6,16 +6,17 @@ import logging
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..errors import BadRequest
+from ..errors import BadRequest, ReproError
 from ..storage import digest
 from . import prices
 from .answer import Answer, text_of
 from .cache import Cache, Entry
-from .retry import backoff, persist
+from .retry import backoff, default_deadline, persist
 from .spec import ModelSpec
 from .types import Reply, Request, Usage
 
 NULL_TRIES = 5
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 ROLES = ("system", "developer", "user", "assistant", "tool")
 
 # A token is at least a byte. These allow for what a chat template adds to the bytes that we send.
@@ -48,12 +49,18 @@ class CachedModel:
     """The `Model` that `open_model` returns."""
 
     def __init__(self, spec: ModelSpec, backend: Backend) -> None:
+        if (spec.max_tokens or 0) >= backend.context_window:
+            raise ReproError(
+                f"{spec.name}: max_tokens leaves no room for a prompt in a context window of "
+                f"{backend.context_window}; lower it, or set context_window"
+            )
         self.name = spec.name
         self.identity = backend.identity
         self.context_window = backend.context_window
         self.concurrency = backend.concurrency
         self._backend = backend
-        self._retry_seconds = spec.retry_seconds
+        self._spec = spec
+        self._retry_seconds = default_deadline() if spec.retry_seconds is None else spec.retry_seconds
         self._price = prices.resolve(spec)
         self._cache = Cache()
         self._flights: dict[str, _Flight] = {}
@@ -61,7 +68,7 @@ class CachedModel:
         self._warned = False
 
     async def complete(self, request: Request) -> Reply:
-        _validate(request)
+        _validate(request, self._spec)
         key = digest([self.identity, vars(request)])
         entry, billed = self._cache.get(key), Usage()
         if entry is None or (entry.provisional and key not in self._still_null):
@@ -125,7 +132,7 @@ class CachedModel:
         return entry, billed
 
 
-def _validate(request: Request) -> None:
+def _validate(request: Request, spec: ModelSpec) -> None:
     """Refuses what no model accepts, so that a caller's slip is never taken for a fault of the server."""
     if request.max_tokens < 1:
         raise BadRequest("max_tokens must be at least 1")
@@ -133,6 +140,8 @@ def _validate(request: Request) -> None:
         raise BadRequest("temperature must be from 0 to 2")
     if request.top_p is not None and not 0 < request.top_p <= 1:
         raise BadRequest("top_p must be above 0 and at most 1")
+    if request.reasoning_effort not in (None, spec.reasoning_effort, *EFFORTS):
+        raise BadRequest(f"reasoning_effort must be one of {', '.join(EFFORTS)}")
     if not all(isinstance(stop, str) and stop for stop in request.stop):
         raise BadRequest("each stop must be a string that is not empty")
     if not request.messages:

@@ -18,6 +18,7 @@ from .spec import ModelSpec
 from .types import Request
 
 CONCURRENCY = 64
+DONE = {"type": "done"}  # stands for the last line of a stream, which is not JSON
 SHORTEST_SECRET = 8  # a shorter key, such as "EMPTY", is a word that a message may well hold
 
 
@@ -31,7 +32,9 @@ class ErrorReply(Exception):
 class Hosted(ABC):
     """A `Backend` on a provider's SDK, which is imported at the first call that misses the cache.
 
-    Bodies go out and come back as bytes: the SDKs' typed layers cost more than all the rest of a call.
+    The SDKs' typed layers, and their building of each request, cost more than all the rest of a call. So
+    bodies go out and come back as bytes, and once a request that the SDK built has succeeded, later ones
+    reuse its address and headers on the SDK's HTTP client.
     """
 
     path: str
@@ -56,6 +59,7 @@ class Hosted(ABC):
         self._shared_limit = endpoint.shared_limit(self.url, self.concurrency)
         self._connecting = asyncio.Lock()
         self._client: Any = None
+        self._envelope: dict[str, Any] = {}
 
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
@@ -111,8 +115,10 @@ class Hosted(ABC):
         import aiohttp
         import httpx2
 
-        sdk = self._sdk = import_module(self.spec.provider)
-        self._response_type = httpx2.Response
+        sdk = import_module(self.spec.provider)
+        self._httpx = httpx2
+        self._http = sdk.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=self.concurrency))
+        self._status_error = sdk.APIStatusError
         self._transport_errors = (sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError)
         return self.client(
             sdk,
@@ -121,7 +127,7 @@ class Hosted(ABC):
             max_retries=0,
             timeout=httpx2.Timeout(self.spec.timeout_seconds, connect=15),
             default_headers=self._withheld_headers(sdk),
-            http_client=sdk.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=self.concurrency)),
+            http_client=self._http,
         )
 
     def _withheld_headers(self, sdk: Any) -> Mapping[str, Any]:
@@ -134,20 +140,33 @@ class Hosted(ABC):
         return {**withheld, "Authorization": f"Bearer {self._key}"}
 
     async def _post(self, content: bytes) -> Any:
+        """The response, if its status is that of a success."""
         try:
-            return await self._client.post(self.path, cast_to=self._response_type, content=content)
-        except self._sdk.APIStatusError as error:
-            said = self._words(error.body or error.response.text)
-            raise refusal(self.spec, error.status_code, said, error.response.headers) from None
+            if self._envelope:
+                response = await self._http.send(
+                    self._httpx.Request("POST", content=content, **self._envelope)
+                )
+            else:
+                response = await self._client.post(self.path, cast_to=self._httpx.Response, content=content)
+                self._envelope = _envelope(response)
+        except self._status_error as error:
+            response = error.response
         except self._transport_errors as error:
             cause = self._words(str(error.__cause__ or error) or "it timed out")
             raise WorldFault(f"{self.spec.name}: no reply from {self.url}: {cause}") from None
+        if response.is_success:
+            return response
+        try:
+            said = json.loads(response.content)
+        except ValueError:
+            said = response.text
+        raise refusal(self.spec, response.status_code, self._words(said), response.headers)
 
     def _whole(self, response: Any) -> dict[str, Any]:
         streamed = "text/event-stream" in response.headers.get("content-type", "")
         if streamed:
             data = (line[5:].strip() for line in response.content.splitlines() if line.startswith(b"data:"))
-            parts = [json.loads(line) for line in data if line and line != b"[DONE]"]
+            parts = [DONE if line == b"[DONE]" else json.loads(line) for line in data if line]
         else:
             parts = [json.loads(response.content)]
         for part in parts:
@@ -166,3 +185,14 @@ class Hosted(ABC):
         if len(self._key) >= SHORTEST_SECRET:
             text = text.replace(self._key, "[key]")
         return " ".join(re.sub(r"\bsk-[\w*.-]{6,}", "[key]", text).split())
+
+
+def _envelope(response: Any) -> dict[str, Any]:
+    """All of a request but its body. What the SDK says about itself in `x-stainless-` is left out."""
+    sent = (response.history or [response])[0].request
+    headers = [
+        (name, value)
+        for name, value in sent.headers.raw
+        if not name.lower().startswith((b"content-length", b"x-stainless-"))
+    ]
+    return {"url": sent.url, "headers": headers, "extensions": {"timeout": sent.extensions["timeout"]}}

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .answer import Answer, Stop, Tokens, counted, parse_arguments, text_of, wire_call
-from .hosted import ErrorReply, Hosted
+from .hosted import DONE, ErrorReply, Hosted
 from .types import Request
 
 REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -53,7 +53,7 @@ class OpenAI(Hosted):
                     call["id"] = part.get("id") or call.get("id")
                     for field in ("name", "arguments"):
                         call["function"][field] += (part.get("function") or {}).get(field) or ""
-        if finish is None or usage is None:  # the counts come last, so a stream without them was cut
+        if finish is None or not (usage or DONE in events):
             raise ValueError("the stream ended early")
         message["tool_calls"] = list(calls.values())
         return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}

@@ -31,6 +31,7 @@ UNSUPPORTED = (
     r"|enable-auto-tool-choice"
 )
 CONTENT = r"messages?\b[.\[ ]|content|\brole|tool|prompt|prefill|\bstop|temperature|top_p|effort"
+BAD_VALUE = r"too long|at most|maximum|whitespace|range|cannot both"
 OMITTABLE = {
     "temperature": "temperature",
     "top_p": "top_p",
@@ -80,9 +81,10 @@ def _setting_at_fault(spec: ModelSpec, said: str) -> str | None:
         other = "max_completion_tokens" if field[0] == "max_tokens" else "max_tokens"
         return f'set max_tokens_field = "{other}"'
     for name, pattern in OMITTABLE.items():
-        if re.search(pattern, said) and (unsupported or getattr(spec, name, None) is not None):
+        callers_value = re.search(BAD_VALUE, said) and getattr(spec, name, None) is None
+        if re.search(pattern, said) and (unsupported or not callers_value):
             omit = ", ".join(f'"{each}"' for each in dict.fromkeys([*spec.omit, name]))
-            return f"set omit = [{omit}]" + ("" if unsupported else f" or change {name}")
+            return f"set omit = [{omit}]" + (f" or change {name}" if name in vars(spec) else "")
     return next((f"change {name!r} in extra_body" for name in spec.extra_body if name.lower() in said), None)
 
 

@@ -131,7 +131,8 @@ def completion_chunks(whole: Body) -> Iterator[Body]:
         )
         yield chunk({"tool_calls": [{"index": n, "function": {"arguments": rest}}]})
     yield chunk({}, choice["finish_reason"])
-    yield chunk({}) | {"choices": [], "usage": whole["usage"] or {}}
+    if whole["usage"]:
+        yield chunk({}) | {"choices": [], "usage": whole["usage"]}
 
 
 def message_events(say: Say, body: Body, prompt: int, output: int) -> Iterator[Body]:
