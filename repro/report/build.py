@@ -1,7 +1,7 @@
 """Reads a study's folder into a `Report`, and writes its files."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAIN = ("comparison", "ablation", "transfer-models", "transfer-tasks")
+OPTIONAL = (
+    *("paired", "ablation", "transfer-models", "transfer-tasks", "search", "frontier", "learning-curve"),
+    *("files-read", "leakage", "search-evaluations", "search-tokens", "search-usd"),
+)
 
 
 class Report:
@@ -76,6 +80,7 @@ class Report:
             write_text(folder / f"{name}.md", formats.as_markdown(table, context))
             write_text(folder / f"{name}.tex", formats.as_latex(table, context))
             write_text(folder / f"{name}.csv", formats.as_csv(table.keys, table.rows, context))
+        _remove_stale(folder, self._tables, ("md", "tex", "csv"))
         if plots:
             from .page import page
             from .plots import draw
@@ -84,6 +89,7 @@ class Report:
             for plot in drawn:
                 _write_bytes(self.path / "plots" / f"{plot.name}.png", plot.png)
                 _write_bytes(self.path / "plots" / f"{plot.name}.pdf", plot.pdf)
+            _remove_stale(self.path / "plots", [plot.name for plot in drawn], ("png", "pdf"))
             write_text(self.path / "report.html", page(self._data, self._tables, drawn, context))
 
 
@@ -104,6 +110,13 @@ def _frame(keys: Sequence[str], rows: Sequence[Row]) -> "pd.DataFrame":
 
     known = [{key: value for key, value in row.items() if value is not None} for row in rows]
     return pd.DataFrame(known, columns=list(keys))
+
+
+def _remove_stale(folder: Path, current: Collection[str], kinds: Sequence[str]) -> None:
+    """An earlier build's file would pass for a result of this one. The user's own files stay."""
+    for name in set(OPTIONAL).difference(current):
+        for kind in kinds:
+            (folder / f"{name}.{kind}").unlink(missing_ok=True)
 
 
 def _write_bytes(path: Path, content: bytes) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from . import stats
-from .data import Entry, StudyData, Tested, chosen, dollars, tokens, total
+from .data import Entry, StudyData, Tested, chosen, eligible, tokens, total
 from .notes import NOT_RESULTS, coverage, status
 from .table import Column, Row, Table, mean, with_interval
 
@@ -19,13 +19,13 @@ def comparison(data: StudyData) -> Table:
         NAME,
         Column("role", "Kind"),
         TEST,
+        FLAGS,
         *(Column(f"test:{task.name}", task.name, "percent") for task in tasks if len(tasks) > 1),
         CONTEXT,
         Column("total_tokens", "Total tokens", "count", beside=True),
         Column("usd_per_1000", "$ per 1,000", "usd", optional=True, beside=True),
         Column("failed", "Failed attempts", "count", optional=True),
         Column("null_replies", "Null replies", "count", optional=True),
-        FLAGS,
         Column("runs", "Runs", "count", optional=True, apart=True),
         Column("examples_charged", "Examples charged", "count", optional=True),
         Column("examples_budget", "Examples budget", "count", optional=True),
@@ -61,6 +61,9 @@ def _row(data: StudyData, entry: Entry) -> Row:
         row |= _test_cells(data, tested)
         if entry.kind == "optimizer":
             row |= _search_cells(entry, tested)
+        elif entry in data.seeds:
+            found = (score for run in data.runs for c, score in eligible(run) if c.id in entry.harnesses)
+            row |= _gap(mean(found), tested)
     return row
 
 
@@ -87,15 +90,18 @@ def _search_cells(entry: Entry, tested: Tested) -> Row:
         "examples_charged": mean(run.examples_charged for run in runs),
         "examples_budget": runs[0].examples_budget,
         "tokens_charged": mean(tokens(total(run.charged)) for run in runs),
-        "usd_charged": mean(dollars(total(run.charged)) for run in runs),
-        "search_score": search,
-        "gap": None if search is None else round(search - tested.score, 12),
+        "usd_charged": mean(total(run.charged).usd for run in runs),
+        **_gap(search, tested),
     }
+
+
+def _gap(search: float | None, tested: Tested) -> Row:
+    return {} if search is None else {"search_score": search, "gap": round(search - tested.score, 12)}
 
 
 def _notes(data: StudyData, rows: list[Row]) -> list[str]:
     notes = [
-        coverage(data) + " To tell two rows apart, use the paired table.",
+        coverage(data) + " Compare rows in the paired table.",
         "Context is input tokens for each test attempt, over all calls. Total adds output and learning.",
     ]
     if data.runs:

@@ -14,15 +14,13 @@ from ..models.types import Usage
 from ..records import CandidateRecord, RunRecord, Scorecard, StudyFolder, TaskRecord, billed
 from . import stats
 
-Kind = Literal["optimizer", "seed", "hand-built", "no model"]
-
 
 @dataclass(frozen=True)
 class Entry:
     """One row of a table: an optimizer, or a harness that no search chose."""
 
     name: str
-    kind: Kind
+    kind: Literal["optimizer", "hand-built", "no model"]
     method: str  # the built-in name of what it runs, whatever the study calls it
     harnesses: Sequence[str]  # hashes: an optimizer has one for each finished run
     runs: Sequence[RunRecord] = ()  # those finished runs
@@ -73,10 +71,9 @@ class Tested:
         """Dollars for each attempt, counted like `total_tokens`."""
         costs = []
         for card in self.all:
-            answering, learning = dollars(card.usage), dollars(card.learning)
-            if answering is None or learning is None:
+            if card.usage.usd is None or card.learning.usd is None:
                 return None
-            costs.append(answering / attempts(card) + learning / len(card.scores))
+            costs.append(card.usage.usd / attempts(card) + card.learning.usd / len(card.scores))
         return fmean(costs)
 
 
@@ -86,11 +83,6 @@ def attempts(card: Scorecard) -> int:
 
 def tokens(usage: Usage) -> int | None:
     return None if usage.unmetered else usage.tokens
-
-
-def dollars(usage: Usage) -> float | None:
-    # A program may report its price without its tokens; a zero beside missing counts is no price.
-    return None if usage.unmetered and not usage.usd else usage.usd
 
 
 def total(by_role: dict[str, Usage]) -> Usage:
@@ -120,10 +112,10 @@ class StudyData:
         self._refuse_mixed_runs()
         self.bills = {key: billed(self.folder.run_folder(*key)) for key in self.planned}
         self.optimizers = [self._optimizer(name) for name in study.optimizers]
-        self.hand_built = [self._fixed(name, id, "hand-built") for name, id in study.baselines.items()]
-        self.seeds = self._seeds()
-        others = [entry for entry in self.seeds if entry not in self.hand_built]
-        self.entries = [*self.optimizers, *others, *self.hand_built]
+        self.hand_built = [self._fixed(name, id) for name, id in study.baselines.items()]
+        self.entries = [*self.optimizers, *self.hand_built]
+        seeds = {candidate.id for run in self.runs for candidate in run.candidates if candidate.seed}
+        self.seeds = [entry for entry in self.hand_built if entry.harnesses[0] in seeds]
 
     @property
     def search_examples(self) -> int:
@@ -181,15 +173,9 @@ class StudyData:
         method = str(self.study.optimizers[name].get("optimizer", name))
         return Entry(name, "optimizer", method, [run.selected for run in runs if run.selected], runs)
 
-    def _fixed(self, name: str, harness: str, kind: Kind) -> Entry:
+    def _fixed(self, name: str, harness: str) -> Entry:
         tested = self.tested([harness])
         # A harness that crashed before its first call is no control.
         silent = tested and not any(c.usage.calls or c.learning.calls or c.failed for c in tested.all)
         label = f"{name} (hand-built)" if name in self.study.optimizers else name
-        return Entry(label, "no model" if silent else kind, name, [harness])
-
-    def _seeds(self) -> list[Entry]:
-        """The tested harnesses that the searches started from, under their hand-built names if any."""
-        ids = dict.fromkeys(c.id for run in self.runs for c in run.candidates if c.seed)
-        named = {entry.harnesses[0]: entry for entry in reversed(self.hand_built)}
-        return [named.get(id) or self._fixed(f"seed {id[:6]}", id, "seed") for id in ids if self.tested([id])]
+        return Entry(label, "no model" if silent else "hand-built", name, [harness])

@@ -14,7 +14,7 @@ from .notes import MUTATE, Context
 from .table import Column, Row, Table, Value
 
 TERMINAL_WIDTH = 100
-LATEX_WIDTH = 110
+LATEX_WIDTH = 96
 LATEX_ROWS = 40
 
 _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
@@ -49,7 +49,7 @@ def as_text(table: Table, context: Context, told: set[str]) -> str:
         lines += ["", *("  ".join(cells).rstrip() for cells in zip(*blocks, strict=True))]
     lines.append("")
     for note in context.notes_of(table):
-        if note not in told or note == MUTATE:
+        if note not in told or note in context.caveats:
             lines += _wrap(note, "- ")
     told.update(context.notes_of(table))
     return "\n".join(lines).rstrip() + "\n"
@@ -82,14 +82,14 @@ def as_latex(table: Table, context: Context) -> str:
         lines += [
             r"\begin{table}[htbp]",
             *(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")),
-            r"\centering\footnotesize",
+            r"\centering\scriptsize\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}",
             rf"\caption{{{caption}}}\label{{tab:{table.name}}}"
             if page is pages[0]
             else rf"Table~\ref{{tab:{table.name}}}, continued.",
             *(line for part in page for line in _tabular(part)),
         ]
         if page is pages[-1]:
-            lines.append(r"\par\smallskip\raggedright\scriptsize")
+            lines.append(r"\par\smallskip\raggedright")
             lines += [_latex(note) + r"\par" for note in context.notes_of(table)]
         lines.append(r"\end{table}")
     return "\n".join(lines) + "\n"
@@ -104,7 +104,7 @@ def _tabular(table: Table) -> list[str]:
         for side, column in zip(sides, table.columns, strict=True)
     ]
     return [
-        r"\par\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        r"\par\medskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(sides)}}}",
         r"\toprule",
         " & ".join(titles) + r" \\",
@@ -117,7 +117,7 @@ def _tabular(table: Table) -> list[str]:
 
 def as_csv(keys: Sequence[str], rows: Sequence[Row], context: Context) -> str:
     """Plain numbers. A CSV file has no heading, so its last columns name the conditions."""
-    warnings = [context.warning, *(note for note in context.notes if note == MUTATE)]
+    warnings = [context.warning, *(note for note in context.caveats if note == MUTATE)]
     about = {"model": context.model, "proposer": context.proposer, "warning": " ".join(warnings).strip()}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -15,7 +15,7 @@ from .data import StudyData
 
 DETAIL_BYTES = 16_000_000  # for the whole page, shared equally among the candidates
 CANDIDATE_BYTES = 48_000
-TRACES = 3
+TRACES = 2
 
 
 def encoded(value: object) -> str:
@@ -41,15 +41,12 @@ def _lineage(data: StudyData, run: RunRecord, share: int) -> dict[str, Any]:
     for index, candidate in enumerate(run.candidates):
         parents = [order[id] for id in candidate.parents if id in order]
         base = parents[0] if parents else _best_before(run, candidate)
-        if base is not None and not sources[base]:
+        if base is not None and sources[index] and not sources[base]:
             base = None
         missed, traces = _failures(folder / "candidates" / candidate.name)
-        texts = [
-            _diff(sources[base], sources[index]) if base is not None and sources[index] else sources[index],
-            _reasoning(folder, candidate),
-            candidate.error or "",
-            *traces,
-        ]
+        code = _diff(sources[base], sources[index]) if base is not None and sources[index] else sources[index]
+        texts = [(code, 4), (_reasoning(folder, candidate), 2), (candidate.error or "", 1)]
+        texts += [(trace, 1) for trace in traces]
         code, reasoning, error, *traces = _fit(texts, share)
         tested = data.tested([candidate.id])
         nodes.append(
@@ -114,12 +111,13 @@ def _failures(folder: Path) -> tuple[int | None, list[str]]:
     return len(missed), [f"{file}\n{text}" for file in files if (text := _read(folder / "traces" / file))]
 
 
-def _fit(texts: list[str], share: int) -> list[str]:
-    """Cuts the longest of `texts` until all of them take at most `share` bytes of the page."""
-    left, fitted = share, list(texts)
-    for done, index in enumerate(sorted(range(len(texts)), key=lambda index: len(texts[index]))):
-        room = limit = left // (len(texts) - done)
-        while (size := len(encoded(text := shorten(texts[index], limit)).encode())) > room and text:
+def _fit(texts: list[tuple[str, int]], share: int) -> list[str]:
+    """Cuts the longest of `texts`, each with its weight, until all take at most `share` bytes of the page."""
+    left, weights, fitted = share, sum(weight for _, weight in texts), [""] * len(texts)
+    for index, (whole, weight) in sorted(enumerate(texts), key=lambda item: len(item[1][0]) / item[1][1]):
+        room = limit = left * weight // weights
+        weights -= weight
+        while (size := len(encoded(text := shorten(whole, limit)).encode())) > room and text:
             limit = min(limit, len(text)) * room // size
         fitted[index], left = text, max(left - size, 0)
     return fitted

@@ -8,6 +8,7 @@ from .data import StudyData
 from .table import Table, count
 
 MUTATE = "The proposer is mutate, which reads no feedback: this table does not test the paper's claim."
+INCOMPLETE = "INCOMPLETE: some runs have no test score, and are left out."
 NOT_RESULTS = "Search scores are not results: the best of many candidates is partly the luckiest."
 
 
@@ -18,6 +19,7 @@ class Context:
     model: str
     proposer: str
     conditions: str
+    caveats: Sequence[str]  # the notes that no reader may miss
     notes: Sequence[str]
 
     def heading(self, table: Table) -> str:
@@ -35,11 +37,10 @@ def context_of(data: StudyData) -> Context:
     if usd := study.budget.get("usd"):
         caps.append(f"${usd:,g}")
     conditions = f"Model {study.model}; proposer {study.proposer}; {count(len(study.seeds), 'seed')}"
-    conditions += f"; budget for each run: {', '.join(caps)}." if study.optimizers else "."
-    notes = [*_unfinished(data), *task_notes(study.tasks), *study.notes]
-    if study.proposer == "mutate" and study.optimizers:
-        notes.insert(0, MUTATE)
-    return Context(study.title, study.warning, study.model, study.proposer, conditions, notes)
+    conditions += f"; budget for each run: {', '.join(caps)}."
+    caveats = [MUTATE] * (study.proposer == "mutate") + _unfinished(data)
+    notes = [*caveats, *task_notes(study.tasks), *study.notes]
+    return Context(study.title, study.warning, study.model, study.proposer, conditions, caveats, notes)
 
 
 def task_notes(tasks: Sequence[TaskRecord], splits: Sequence[str] = ("train", "search", "test")) -> list[str]:
@@ -72,12 +73,12 @@ def _unfinished(data: StudyData) -> list[str]:
     for optimizer, seed in data.planned:
         if (state := status(data, optimizer, seed)) != "finished":
             seeds.setdefault(state, {}).setdefault(optimizer, []).append(str(seed))
-    return [
-        f"INCOMPLETE: {state} runs have no test score and are left out: "
-        + "; ".join(f"{name} seed {', '.join(numbers)}" for name, numbers in runs.items())
-        + "."
+    groups = (
+        f"{state.capitalize()}: "
+        + "; ".join(f"{name} seed {', '.join(found)}" for name, found in runs.items())
         for state, runs in seeds.items()
-    ]
+    )
+    return [f"{INCOMPLETE} {'. '.join(groups)}."] if seeds else []
 
 
 def status(data: StudyData, optimizer: str, seed: int) -> str:

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 
 from .data import StudyData
 from .lineage import encoded, lineages
-from .notes import MUTATE, Context
+from .notes import Context
 from .plots import Plot
 from .table import Table
 
@@ -25,7 +25,6 @@ def page(data: StudyData, tables: Mapping[str, Table], plots: Sequence[Plot], co
     return environment.from_string(template).render(
         context=context,
         study=data.study,
-        alerts=[note for note in context.notes if note == MUTATE or note.startswith("INCOMPLETE")],
         tables=tables.values(),
         plots=plots,
         others=[plot for plot in plots if plot.table not in tables],

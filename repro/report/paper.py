@@ -93,7 +93,9 @@ def _add(data: StudyData, table: Table, key: str, values: Mapping[str, float], s
     methods = {entry.name: entry.method for entry in data.entries}
     rows = [(row, values[method]) for row in table.rows if (method := methods[str(row["name"])]) in values]
     if ours and rows:
-        column = Column(f"paper_{key}", f"Paper's {ours.title[0].lower()}{ours.title[1:]}", ours.style, beside=True)
+        column = Column(
+            f"paper_{key}", f"Paper's {ours.title[0].lower()}{ours.title[1:]}", ours.style, beside=True
+        )
         table.columns.insert(table.columns.index(ours) + 1, column)
         for row, value in rows:
             row[column.key] = value

@@ -14,9 +14,9 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ..records import RunRecord
 from . import stats
-from .data import Entry, StudyData, dollars, tokens, total
+from .data import Entry, StudyData, tokens, total
 from .formats import one_line
-from .notes import MUTATE, Context, coverage
+from .notes import Context, coverage
 from .searches import progress
 from .table import Row, Table
 from .transfer import HELD_OUT, streams
@@ -72,8 +72,7 @@ def draw(data: StudyData, tables: Mapping[str, Table], context: Context) -> list
 
 def _finish(drawing: _Drawing, context: Context) -> Plot:
     figure = drawing.figure
-    said = [context.warning, context.conditions, *(note for note in context.notes if note == MUTATE)]
-    said += ["INCOMPLETE: some runs have no test score."] * any("INCOMPLETE" in n for n in context.notes)
+    said = [context.warning, context.conditions, *(textwrap.shorten(note, 240) for note in context.caveats)]
     lines = [line for text in said for line in textwrap.wrap(one_line(text), 125)]
     figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=6, color=GREY)
     png, pdf = io.BytesIO(), io.BytesIO()
@@ -136,7 +135,7 @@ def _dots(data: StudyData, table: Table) -> Iterator[_Drawing]:
 def _spent(data: StudyData, run: RunRecord, measure: str) -> float | None:
     if measure == "evaluations":
         return data.evaluations(run, run.examples_charged)
-    return tokens(total(run.charged)) if measure == "tokens" else dollars(total(run.charged))
+    return tokens(total(run.charged)) if measure == "tokens" else total(run.charged).usd
 
 
 def _curves(data: StudyData, measure: str) -> Iterator[_Drawing]:
@@ -171,7 +170,6 @@ def _curves(data: StudyData, measure: str) -> Iterator[_Drawing]:
 
 def _frontier(data: StudyData) -> Iterator[_Drawing]:
     figure, axes = _axes()
-    widest = 0.0
     for entry in data.entries:
         colour, marker = _look(data, entry)
         label = _label(entry.name)
@@ -182,7 +180,7 @@ def _frontier(data: StudyData) -> Iterator[_Drawing]:
             ]
             axes.plot([x for x, _, _ in points], [y for _, y, _ in points], color=colour, alpha=0.3, lw=0.8)
             for x, y, id in points:
-                first, widest = id == harnesses[0], max(widest, x)
+                first = id == harnesses[0]
                 ink = colour if entry.kind == "optimizer" else "black"
                 face = ink if entry.kind == "optimizer" else "none"
                 size = (6 if first else 3) if entry.kind == "optimizer" else 8

@@ -3,7 +3,7 @@
 from ..models.types import Usage
 from ..records import RunRecord
 from . import stats
-from .data import StudyData, chosen, dollars, eligible, tokens, total
+from .data import StudyData, chosen, eligible, tokens, total
 from .notes import status
 from .table import Row
 
@@ -21,7 +21,7 @@ KEYS = [
 
 
 def measures(prefix: str, usage: Usage) -> Row:
-    values = (usage.calls, tokens(usage), dollars(usage))
+    values = (usage.calls, tokens(usage), usage.usd)
     return {f"{prefix}_{measure}": value for measure, value in zip(_MEASURES, values, strict=True)}
 
 

@@ -149,14 +149,11 @@ def progress(data: StudyData, run: RunRecord, measure: str) -> list[tuple[float,
     points = []
     for candidate, score in eligible(run):
         spend = candidate.completed
-        if spend is None or (measure != "evaluations" and spend.tokens is None and not spend.usd):
-            return None
-        amounts = {
-            "evaluations": data.evaluations(run, spend.examples),
-            "tokens": spend.tokens,
-            "usd": spend.usd,
-        }
-        if (amount := amounts[measure]) is None:
+        assert spend
+        amount = (
+            data.evaluations(run, spend.examples) if measure == "evaluations" else getattr(spend, measure)
+        )
+        if amount is None:
             return None
         points.append((amount, score))
     return points

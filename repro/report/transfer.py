@@ -24,6 +24,10 @@ class _Place:
     models: Sequence[str]
     tasks: Sequence[TaskRecord]
 
+    @property
+    def gain(self) -> str:
+        return "held_out_gain" if self.key == HELD_OUT else self.key.replace("test:", "gain:", 1)
+
     def tested(self, data: StudyData, entry: Entry) -> list[Tested]:
         """For each model, the results of the harnesses that all of them have run; empty if there are none."""
         harnesses = entry.harnesses
@@ -69,7 +73,7 @@ def _table(data: StudyData, name: str, title: str, places: Sequence[_Place], not
     rows = [_row(data, entry, places, reference) for entry in data.entries]
     columns = [NAME, *(Column(place.key, place.title, "percent") for place in places)]
     if reference:
-        against = [Column(_against(place), f"Gain: {place.title}", "points") for place in places]
+        against = [Column(place.gain, f"Gain: {place.title}", "points") for place in places]
         columns += [replace(against[0], apart=True), *against[1:]]
         notes = [
             f"A gain is the difference from {reference.name} in points, paired by example. Gains are not "
@@ -78,10 +82,6 @@ def _table(data: StudyData, name: str, title: str, places: Sequence[_Place], not
         ]
     columns += [Column("failed", "Failed attempts", "count", optional=True), FLAGS]
     return Table(name, title, columns, rows, [coverage(data), *notes])
-
-
-def _against(place: _Place) -> str:
-    return "gain" + place.key.removeprefix("test") if place.key != HELD_OUT else "held_out_gain"
 
 
 def _row(data: StudyData, entry: Entry, places: Sequence[_Place], reference: Entry | None) -> Row:
@@ -94,7 +94,7 @@ def _row(data: StudyData, entry: Entry, places: Sequence[_Place], reference: Ent
         if results:
             row |= with_interval(place.key, stats.interval(_scores(results)))
             if reference and entry is not reference and (base := place.tested(data, reference)):
-                row |= with_interval(_against(place), stats.difference(_scores(results), _scores(base)))
+                row |= with_interval(place.gain, stats.difference(_scores(results), _scores(base)))
     held_out = [card for tested in places[-1].tested(data, entry) for card in tested.all]
     flags = ["incomplete"] * (fewest < expected)
     if held_out and stats.no_signal(
