@@ -93,7 +93,9 @@ class Hosted(ABC):
         if self._client is None:
             async with self._connecting:
                 self._client = self._client or await asyncio.to_thread(self._connect)
-        body = self.body(request) | self.spec.extra_body
+        body = self.body(request)
+        for name, extra in self.spec.extra_body.items():
+            body[name] = body.get(name, {}) | extra if isinstance(extra, dict) else extra
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         async with self._own_limit, self._shared_limit.slot():
             response = await self._post(content)

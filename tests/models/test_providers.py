@@ -80,7 +80,8 @@ def test_anthropic_is_sent_its_own_layout(serve, opened):
     turns = [("system", "be brief"), ("user", "a"), ("assistant", " "), ("user", "b")]
     messages = [{"role": role, "content": text} for role, text in turns]
     options = {"temperature": 0, "stop": ["END"], "reasoning_effort": "high", "cache_prompt": True}
-    ask(opened(server.spec("anthropic")), messages=messages, max_tokens=64_000, **options)
+    spec = server.spec("anthropic", extra_body={"output_config": {"format": None}})
+    ask(opened(spec), messages=messages, max_tokens=64_000, **options)
     assert server.received[0].body == {
         "model": "scripted",
         "max_tokens": 64_000,
@@ -89,7 +90,7 @@ def test_anthropic_is_sent_its_own_layout(serve, opened):
         "messages": [{"role": "user", "content": [{"type": "text", "text": text} for text in "ab"]}],
         "temperature": 0,
         "stop_sequences": ["END"],
-        "output_config": {"effort": "high"},
+        "output_config": {"effort": "high", "format": None},
         "cache_control": {"type": "ephemeral"},
     }
 
