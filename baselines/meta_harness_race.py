@@ -87,7 +87,7 @@ def behind(gaps: Sequence[float], reachable: float, margin: float) -> bool:
 
 @checked
 def optimize(
-    search: Search, *, candidates: PositiveInt = 2, blocks: PositiveInt = 20, margin: NonNegativeFloat = 1.0
+    search: Search, *, candidates: PositiveInt = 2, blocks: PositiveInt = 10, margin: NonNegativeFloat = 1.0
 ) -> None:
     evidence, incumbent = Evidence(search), search.ranking[0]
     size = max(SMALLEST_BLOCK, math.ceil(len(search.example_ids) / blocks))
