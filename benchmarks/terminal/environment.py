@@ -121,6 +121,7 @@ class Environment(ABC):
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stdout,
+                cwd=tempfile.gettempdir(),  # podman leaves a file here when memory runs out
                 env=self._host_variables(),
                 start_new_session=True,
             )

@@ -71,7 +71,9 @@ def _row(a: Tested, b: Tested, p: float, comparisons: int) -> Row:
         verdict = "tie (same harness)"
     else:
         verdict = "tie" if difference.low <= 0 <= difference.high else "tie (once corrected)"
-    row = with_interval("difference", difference) | {"p_holm": round(p, 6), "verdict": verdict}
+    row = with_interval("difference", difference)
+    row |= {"p_holm": round(p, 6), "verdict": verdict}
     if len(a.cards) > 1 or len(b.cards) > 1:
         row["improvement"] = stats.probability_of_improvement(a.scores, b.scores)
-    return row | {"detectable": round(stats.detectable(a.scores, b.scores, comparisons), 6)}
+    row["detectable"] = round(stats.detectable(a.scores, b.scores, comparisons), 6)
+    return row

@@ -22,7 +22,8 @@ class Harness:
     def prepare(self) -> None:
         if len(set(self.labels)) > 1 and any(map(terms, self.texts)):
             # The solver keeps some twenty copies of the features-by-labels weights, so features are capped.
-            features = TfidfVectorizer(analyzer=terms, sublinear_tf=True, max_features=20_000)
+            most = max(1, 3_000_000 // len(set(self.labels)))
+            features = TfidfVectorizer(analyzer=terms, sublinear_tf=True, max_features=most)
             self.classifier = make_pipeline(features, LogisticRegression(C=10, max_iter=1000))
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # about very many labels
                 self.classifier.fit(self.texts, self.labels)

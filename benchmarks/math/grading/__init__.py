@@ -24,7 +24,8 @@ class Verdict(NamedTuple):
 def verdict(response: str, gold: str) -> Verdict:
     """`is_correct`, with a sentence for the trace."""
     number = plain_number(tidy(gold))
-    found = final_answer(response, numeric=number is not None)
+    verbatim = response.strip() == gold.strip()
+    found = response if verbatim else final_answer(response, numeric=number is not None)
     if not found:
         return Verdict(False, "The response states no final answer.")
     if len(found) > MAX_ANSWER_CHARS:

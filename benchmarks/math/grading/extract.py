@@ -28,6 +28,8 @@ _MARKER = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<=[^.][.!?])\s+(?=[A-Z])|\n")
 _NEGATED = re.compile(r"\b(?:not|never|cannot|than|least|most|between)\b|n't\b", re.I)
+# A reply that was cut short must not win by a number that it happened to mention last.
+_UNFINISHED = re.compile(r"[-+=:?,/(]\Z|\A[\W\d]*(?:step \d|let|calculate|find|determine)\b[^=]*\Z", re.I)
 _PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2,} [a-zA-Z]{2,}|(?<![\\a-zA-Z])[A-Za-z][a-z]{2,}\W* ")
 
 
@@ -107,6 +109,8 @@ def _from_last_sentence(text: str, numeric: bool) -> str:
     if not sentences:
         return ""
     sentence = sentences[-1].strip()
+    if _UNFINISHED.search(sentence):
+        return ""
     if not _PROSE.search(sentence):
         return sentence
     values = list(re.finditer(rf"{_MATH}|{_BARE}|{_VALUE}" if numeric else _MATH, sentence[-500:]))

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 GROUPED = r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)"
 """A number with thousands separators, or a list of numbers that looks like one."""
@@ -61,6 +62,7 @@ def closing_brace(text: str, start: int) -> int | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def tidy(text: str) -> str:
     """The answer without delimiters, spacing commands, fonts, currency signs or a closing full stop."""
     text = text.translate(_CHARACTERS).strip()

@@ -39,7 +39,7 @@ def open_index(corpus: str | Path) -> Index:
         if not (paper_folder() / RECORD).exists():
             raise ReproError(f"the paper's corpus has not been built; run `{PAPER_COMMAND}`")
         return Index(paper_folder())
-    path = MINI if corpus == "mini" else Path(corpus).expanduser()
+    path = MINI if corpus == "mini" else Path(str(corpus)).expanduser()
     if (path / RECORD).exists():
         return Index(path)
     if path.is_file():

@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from itertools import permutations
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from repro.benchmarks.math import is_correct, why_ungradable
 from repro.benchmarks.math.grading import pool, verdict
+from repro.benchmarks.math.tasks import answerbench
 
 LINES = Path(__file__).with_name("pairs.txt").read_text(encoding="utf-8").splitlines()
 TRIPLES = [line.split(" ;; ") for line in LINES[1:]]
@@ -85,6 +87,8 @@ def test_finds_the_final_answer(response, gold):
         "It could be 3 or 4.",
         "It is 3, or perhaps 4.",
         "3 4",
+        "Step 2: Count the beads in all 4 necklaces.",
+        "She has 4 necklaces. The total is 5 beads times 4 =",
         "The answer is not 4.",
         "So it is not 4.",
         "The answer is between 3 and 4.",
@@ -183,3 +187,23 @@ def test_agrees_with_every_published_gsm8k_verdict(real_data):
     ]
     assert len(cases) == 5276
     assert [case for case in cases if is_correct(*case[:2]) != case[2]] == []
+
+
+def test_answerbench_answers_match_themselves_and_only_their_equals(real_data):
+    golds = [example.target for example in answerbench()]
+    assert len(golds) == 400
+    assert sum(bool(why_ungradable(gold)) for gold in golds) <= 20
+    distinct = list(dict.fromkeys(golds))
+    assert [gold for gold in distinct if not (is_correct(gold, gold) and is_correct(boxed(gold), gold))] == []
+    # Identical text is accepted unread; a set of it has to be parsed and compared.
+    readable = [gold for gold in distinct if not why_ungradable(gold)]
+    assert [gold for gold in readable if not is_correct(boxed(rf"\{{{gold.strip(' .')}\}}"), gold)] == []
+    accepted = {
+        frozenset(pair) for pair in permutations(distinct, 2) if is_correct(rf"\boxed{{{pair[0]}}}", pair[1])
+    }
+    assert accepted == {
+        frozenset({"0.5", r"$\frac{1}{2}$"}),
+        frozenset({"$n-1$", "$g(n)=n - 1$"}),
+        frozenset({"$n=4k+3$", "All numbers of the form $4k+3$"}),
+        frozenset({"no solutions", "No positive integers"}),
+    }

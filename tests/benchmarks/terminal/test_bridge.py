@@ -70,7 +70,8 @@ def test_harbors_time_limit_stops_the_harness(engine, docker_tasks, tmp_path):
         "        while True: self.ctx.shell('echo 37 > sum.txt')\n"
     )
     with ChatServer(lambda body: "unused") as server:
-        options = ["--ak", f"harness={tmp_path / 'endless.py'}", "--agent-timeout-multiplier", "0.15"]
-        ((_, result),) = harbor_trials(task, server, *options)
+        options = ["--ak", f"harness={tmp_path / 'endless.py'}", "--agent-timeout-multiplier", "0.3"]
+        ((folder, result),) = harbor_trials(task, server, *options)
     assert result["exception_info"]["exception_type"] == "AgentTimeoutError"
     assert result["verifier_result"]["rewards"]["reward"] == 1
+    assert "time limit has passed" in (folder / "agent/trace.txt").read_text()
