@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import random
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy
@@ -23,6 +24,11 @@ def test_every_built_in_keeps_the_contract(name):
     if name == "gepa-upstream":
         pytest.importorskip("gepa")
     assert check_optimizer(plugins.load("optimizer", name)) == PASSED
+
+
+@pytest.mark.parametrize("name", ["textgrad", "meta-harness-summaries"])
+def test_one_request_keeps_the_contract(name):
+    assert check_optimizer(partial(plugins.load("optimizer", name), one_request=True)) == PASSED
 
 
 def test_the_template_keeps_the_contract(tmp_path):

@@ -5,7 +5,7 @@ from repro.baselines import meta_harness, meta_harness_scores, meta_harness_summ
 from .scenes import marked, names, numbered, play, remarks_in, traces_in, view_text
 
 
-def watched(optimize, passes):
+def watched(optimize, passes, settings=None):
     """The run, and all that each iteration's agent could read."""
     views, good = [], numbered()
 
@@ -14,7 +14,7 @@ def watched(optimize, passes):
             views.append("\n".join([call.prompt, *view_text(call).values()]))
         return good(call)
 
-    return play(optimize, passes, reply=reply, trace=marked), views
+    return play(optimize, passes, settings, reply=reply, trace=marked), views
 
 
 @pytest.mark.parametrize(("passes", "counts"), [(40, [2] * 20), (7, [2, 2, 2, 1]), (3, [1, 1, 1])])
@@ -55,3 +55,14 @@ def test_each_candidate_is_summarised_once_from_its_own_traces_and_only_if_an_ag
     assert sorted(name for prompt in asked for name in names(prompt)) == ["1", "2", "3", "4", "seed"]
     assert all({owner for owner, _ in traces_in(prompt)} == set(names(prompt)) for prompt in asked)
     assert [remarks_in(view) for view in views] == [[1], [1, 2, 3], [1, 2, 3, 4, 5]]
+
+
+def test_an_iterations_summaries_can_be_one_request():
+    run, views = watched(meta_harness_summaries.optimize, 6, {"one_request": True})
+    assert [call.kind for call in run.calls] == ["ask", "agent"] * 3
+    asked = [call.prompt for call in run.calls[::2]]
+    assert [sorted(names(prompt)) for prompt in asked] == [["seed"], ["1", "2"], ["3", "4"]]
+    assert all({owner for owner, _ in traces_in(prompt)} == set(names(prompt)) for prompt in asked)
+    assert all(f"# {candidate.name}\n" in asked[1] for candidate in run.record.candidates[1:3])
+    assert [remarks_in(view) for view in views] == [[1], [1, 2], [1, 2, 3]]
+    assert not any("TRACE" in view for view in views)

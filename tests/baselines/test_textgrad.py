@@ -15,6 +15,15 @@ def test_criticism_of_outputs_then_of_the_harness_then_one_rewrite():
     assert len(set(batch)) == 3
 
 
+def test_a_steps_criticism_can_be_one_request():
+    calls = play(optimize, 2, {"one_request": True}, trace=marked).calls
+    assert [call.kind for call in calls] == ["ask", "propose"] * 2
+    assert [remarks_in(call.prompt) for call in calls] == [[], [1], [], [2]]
+    assert names(calls[0].prompt) == ["seed"]
+    assert traces_in(calls[0].prompt) == traces_in(calls[1].prompt)
+    assert len(set(traces_in(calls[0].prompt))) == 3
+
+
 def test_a_step_knows_one_candidate_and_nothing_of_earlier_criticism():
     run = play(optimize, 4, score=SCORES)
     assert all(names(call.prompt) == [name(call.parent)] for call in proposals(run))
