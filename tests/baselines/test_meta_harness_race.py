@@ -51,10 +51,12 @@ def test_a_survivor_gets_the_whole_split_and_a_winner_is_the_next_to_beat():
 
 def test_a_dropped_challenger_is_not_selected_whatever_its_score_on_a_block():
     def score(source, example):
-        return {"seed": 0.9 * (example < "e005"), "1": 0.8 * (example < "e005")}.get(name(source), 0)
+        return {"seed": 1, "1": 0.9}.get(name(source), 0) * (example < "e006")
 
-    run = play(optimize, 2, examples=50, score=score)
-    assert 0 < scored(run)[0] < 50
+    run = play(optimize, 2, {"blocks": 7}, examples=49, score=score)
+    block = run.evaluations[1].examples
+    assert scored(run)[0] == len(block) == 7
+    assert sum(score(run.evaluations[1].source, id) for id in block) / 7 > 6 / 49
     assert selected(run, "seed")
 
 
