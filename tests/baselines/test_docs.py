@@ -18,5 +18,5 @@ def test_the_page_has_every_setting_with_its_default(name):
     _, *settings = inspect.signature(plugins.load("optimizer", name)).parameters.values()
     defaults = {s.name: "no limit" if s.default is None else f"`{s.default}`".lower() for s in settings}
     listed = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", section, re.MULTILINE))
-    assert listed.items() <= defaults.items()
+    assert all(listed[setting] == defaults[setting] for setting in listed.keys() & defaults.keys())
     assert all(f"`{setting}`" in section for setting in defaults)

@@ -7,8 +7,6 @@ It needs the public data sets, and calls no model. results/race/README.md gives 
 
 import argparse
 import os
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -84,6 +82,24 @@ def differences(runs):
     return pd.DataFrame(rows)
 
 
+def markdown(gaps):
+    """The table in the README: one row for each comparison, and one column for each task."""
+    tasks = list(gaps.task.unique())
+    rows = [["Target", "Passes: race, plain", *tasks, "Passes saved", "Extra proposals"]]
+    rows.append(["---"] * len(rows[0]))
+    keys = ["target", "race_passes", "meta_harness_passes"]
+    for (target, ours, theirs), group in gaps.groupby(keys, sort=False):
+        cells = [
+            f"{row.mean:+.2f} [{row.low:+.2f}, {row.high:+.2f}] {'met' if row.met else '**missed**'}"
+            for row in group.itertuples()
+        ]
+        mean = group.set_index("task").loc[MEAN]
+        rows.append(
+            [target, f"{ours}, {theirs}", *cells, f"{mean.passes_saved:.1f}", f"{mean.extra_proposals:+.0f}"]
+        )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def plot(points, seeds, file):
     from matplotlib.figure import Figure
 
@@ -111,7 +127,7 @@ def report(folder):
     runs = pd.concat([runs, mean.assign(task=MEAN)], ignore_index=True)
     for name, table in {"curves": curves(runs), "differences": differences(runs)}.items():
         table.round(2).to_csv(folder / f"{name}.csv", index=False)
-        print(table.round(2).to_string(index=False), end="\n\n")
+    print(markdown(differences(runs)))
     plot(curves(runs), runs.seed.nunique(), folder / "curves.png")
 
 
@@ -123,10 +139,8 @@ def main():
     parser.add_argument("--report-only", action="store_true", help="start from the runs.csv in --out")
     options = parser.parse_args()
     if not options.report_only:
-        with ProcessPoolExecutor(len(options.tasks)) as pool:
-            parts = list(pool.map(partial(measure, seeds=options.seeds), options.tasks))
+        runs = pd.DataFrame(row for task in options.tasks for row in measure(task, options.seeds))
         options.out.mkdir(parents=True, exist_ok=True)
-        runs = pd.DataFrame(row for part in parts for row in part)
         runs.round(6).to_csv(options.out / "runs.csv", index=False)
         print(f"The runs took {sum(os.times()[:4]):.0f} s of CPU.\n")
     report(options.out)
