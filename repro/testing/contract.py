@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ from ..records import RunRecord
 from ..search.budget import Budget
 from ..search.search import Optimizer, Search
 from ..storage import digest
-from .scripted import coin_flips, fresh_reply, scripted_task, simulate, variant
+from .scripted import Script, coin_flips, fresh_reply, scripted_task, simulate, variant
 
 EXAMPLES, PASSES = 10, 6
 SECONDS = 60  # for one simulated run, which takes a built-in optimizer a fraction of one
@@ -186,7 +186,7 @@ def _invalid_proposals(optimize: Optimizer) -> None:
     def cut_off(call: Call) -> Answer:
         return Answer(rejected=["the reply was cut off at its token limit"])
 
-    replies = itertools.cycle(
+    replies: Iterator[Script] = itertools.cycle(
         [cut_off, fresh_reply, lambda call: "class Harness(:", lambda call: "", lambda call: call.seeds[0]]
     )
     _Trial(optimize).run(" when some proposals were invalid", reply=lambda call: next(replies)(call))
