@@ -25,18 +25,25 @@ if TYPE_CHECKING:
     from .report import Report
 
 
-def run_study(study: str | Path | Mapping[str, Any], out: str | Path | None = None, **keys: Any) -> "Report":
+def run_study(
+    study: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    *,
+    executor: str = "local",
+    **keys: Any,
+) -> "Report":
     """`repro run`: runs or resumes a built-in study, a study file or a dict of its keys.
 
     `keys` replace the study's. An optimizer may be a function. It never asks before it spends. The report
     has `runs` and `tables` as DataFrames; a run that crashed shows there with its `status`.
+    `executor="ray"` spreads the runs over an existing Ray cluster.
     """
     from .report import write_report
     from .study.plan import make_plan
     from .study.runner import run_plan
 
     plan = make_plan(study, out, **keys)
-    run_plan(plan)
+    run_plan(plan, executor)
     return write_report(plan.folder.path)
 
 

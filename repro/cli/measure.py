@@ -70,7 +70,16 @@ def _seeds(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 @click.option("--dry-run", is_flag=True, help="Make no call; print the runs and an estimate of their cost.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
 @click.option("--no-wait", is_flag=True, help="Exit with status 3 when the external proposer is to answer.")
-def run(study: str, out: Path | None, dry_run: bool, yes: bool, no_wait: bool, **overrides: Any) -> None:
+@click.option(
+    "--executor",
+    type=click.Choice(["local", "ray"]),
+    default="local",
+    show_default=True,
+    help="Where the runs go: this machine, or an existing Ray cluster.",
+)
+def run(
+    study: str, out: Path | None, dry_run: bool, yes: bool, no_wait: bool, executor: str, **overrides: Any
+) -> None:
     """Run or resume a study, and print its tables.
 
     STUDY is a built-in name (see `repro list`) or a TOML file.
@@ -94,7 +103,7 @@ def run(study: str, out: Path | None, dry_run: bool, yes: bool, no_wait: bool, *
         if not _confirmed():
             raise ReproError("nothing was spent; add --yes (with make, YES=1) to start without being asked")
     try:
-        runs = run_plan(plan)
+        runs = run_plan(plan, executor)
     except BaseException as error:
         if any(plan.folder.path.glob("*/journal.jsonl")) and not isinstance(error, Conflict):
             error.add_note(f"Finished work is saved. To resume: {resume_command()}")

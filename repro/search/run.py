@@ -33,6 +33,8 @@ class Arena:
     conditions: str = ""
     stopping: threading.Event = field(default_factory=threading.Event)  # ends each run at its next step
     watch: Callable[[Bill], None] = lambda bill: None  # shown each run's bill as it starts
+    open_bill: Callable[[Path], Bill] = Bill
+    saved: Callable[[], None] = lambda: None  # called whenever a run's folder is whole and up to date
 
 
 def run_search(
@@ -41,7 +43,10 @@ def run_search(
     """Runs or resumes a search in `folder`. A crash in the optimizer is recorded; the engine's is raised."""
     history = History(folder, arena.tasks)
     pass_size = sum(item.task.search_samples for item in history.items.values())
-    with closing(Bill(folder)) as bill, closing(Journal(folder / "journal.jsonl", arena.stopping)) as journal:
+    with (
+        closing(arena.open_bill(folder)) as bill,
+        closing(Journal(folder / "journal.jsonl", arena.stopping)) as journal,
+    ):
         ledger = Ledger(arena.budget, pass_size, bill)
         record = RunRecord(
             optimizer=name, seed=seed, conditions=arena.conditions, examples_budget=ledger.examples_budget
@@ -53,6 +58,7 @@ def run_search(
                 record.candidates = [candidate.record for candidate in history.candidates.values()]
                 record.proposals = history.proposals
                 record.save(folder / "run.json")
+                arena.saved()
 
         scoring = Scoring(arena.evaluator, history, ledger, journal, seed, save)
         proposing = Proposing(

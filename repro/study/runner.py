@@ -5,9 +5,11 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from .. import models
+from ..errors import ReproError, unknown
 from ..loop import interrupt
 from ..models.spec import ModelSpec
 from ..proposers.base import Workplace
@@ -21,8 +23,12 @@ from .plan import Plan
 from .resume import sole_writer, study_record
 from .transfer import transfer_evaluators
 
+EXECUTORS = ("local", "ray")
 PARALLEL = 8
+PARALLEL_RAY = 256  # handed to Ray, which starts as many as it has cores for
 PARALLEL_EXTERNAL = 64  # these mostly wait for an answer
+
+Perform = Callable[[str, int], RunRecord]  # runs an optimizer, by name, with a seed
 
 log = logging.getLogger("repro")
 
@@ -33,11 +39,23 @@ def check_keys(plan: Plan) -> None:
             models.check(spec)
 
 
-def run_plan(plan: Plan) -> list[RunRecord]:
+def _connection(plan: Plan, executor: str) -> AbstractContextManager[None]:
+    if executor not in EXECUTORS:
+        raise unknown("executor", executor, EXECUTORS)
+    if executor == "local":
+        return nullcontext()
+    if plan.proposer == "external":
+        raise ReproError("the external proposer is answered on this machine's disk; use the local executor")
+    from ..cluster.connect import connected
+
+    return connected()
+
+
+def run_plan(plan: Plan, executor: str = "local") -> list[RunRecord]:
     """Returns the plan's runs. Some may have crashed, or be waiting for the external proposer."""
     folder, study = plan.folder, plan.study
     check_keys(plan)
-    with sole_writer(folder):
+    with _connection(plan, executor), sole_writer(folder):
         record = study_record(plan)
         with open_bench(folder, study) as bench:
             evaluator = bench.evaluator(plan.model, plan.tasks)
@@ -52,6 +70,12 @@ def run_plan(plan: Plan) -> list[RunRecord]:
                 conditions=record.conditions,
                 watch=lambda bill: bench.progress.spent.append(lambda: bill.total),
             )
+            perform: Perform = partial(_run_here, plan, arena)
+            parallel = PARALLEL_EXTERNAL if plan.proposer == "external" else PARALLEL
+            if executor == "ray":
+                from ..cluster.executor import RayExecutor
+
+                perform, parallel = RayExecutor(plan, arena, evaluator, bench.progress.tick), PARALLEL_RAY
             new = {
                 n: s for n, s in plan.baselines.items() if not folder.harness_file(source_hash(s)).exists()
             }
@@ -62,7 +86,7 @@ def run_plan(plan: Plan) -> list[RunRecord]:
             # This opens the held-out models now, so that a wrong one is found before anything is spent.
             held_out = transfer_evaluators(bench, plan.tasks, study.transfer)
             with bench.progress:
-                _search(plan, arena, bench)
+                _search(plan, arena, bench, perform, study.parallel or parallel)
                 runs = [run for name, seed in plan.runs if (run := folder.run(name, seed))]
                 # An outside agent is not confined, so no test result is written while one is still needed.
                 if not any(run.status == "waiting" for run in runs):
@@ -75,7 +99,11 @@ def run_plan(plan: Plan) -> list[RunRecord]:
     return runs
 
 
-def _search(plan: Plan, arena: Arena, bench: Bench) -> None:
+def _run_here(plan: Plan, arena: Arena, name: str, seed: int) -> RunRecord:
+    return run_search(arena, plan.optimizers[name].optimize, name, seed, plan.folder.run_folder(name, seed))
+
+
+def _search(plan: Plan, arena: Arena, bench: Bench, perform: Perform, parallel: int) -> None:
     folder, study = plan.folder, plan.study
     earlier = {key: folder.run(*key) for key in plan.runs}
     due = {key: run for key, run in earlier.items() if not run or run.status != "finished"}
@@ -86,7 +114,7 @@ def _search(plan: Plan, arena: Arena, bench: Bench) -> None:
     bench.progress.expect("search", searching + seeding + testing)
 
     def run(name: str, seed: int) -> None:
-        record = run_search(arena, plan.optimizers[name].optimize, name, seed, folder.run_folder(name, seed))
+        record = perform(name, seed)
         if record.status == "finished":
             best = next(candidate for candidate in record.candidates if candidate.id == record.selected)
             log.info(
@@ -95,7 +123,6 @@ def _search(plan: Plan, arena: Arena, bench: Bench) -> None:
         elif record.status == "crashed":
             log.error(f"{name}, seed {seed} crashed:\n{record.ended.rstrip()}")
 
-    parallel = study.parallel or (PARALLEL_EXTERNAL if plan.proposer == "external" else PARALLEL)
     _side_by_side([partial(run, *key) for key in due], parallel, arena.stopping)
 
 
