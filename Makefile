@@ -8,9 +8,9 @@ given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2)))
 FLAGS = $(call given,MODEL,--model "$(MODEL)") $(call given,PROPOSER,--proposer "$(PROPOSER)") \
 	$(call given,SEEDS,--seeds "$(SEEDS)") $(call given,OUT,--out "$(OUT)") \
 	$(call given,YES,--yes) $(call given,DRY_RUN,--dry-run)
-DOMAINS := reproduce-classification reproduce-math reproduce-terminal
+STUDIES := $(addprefix reproduce-,classification math terminal ablations transfer)
 
-.PHONY: install test lint bench $(DOMAINS) reproduce-ablations reproduce-transfer
+.PHONY: install test lint bench $(STUDIES)
 
 install: .venv/installed
 
@@ -33,5 +33,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(DOMAINS): reproduce-%: .venv/installed
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.speed $(PARTS)
+
+$(STUDIES): reproduce-%: .venv/installed
 	@$(BIN)/repro run $*-$(PROFILE) $(FLAGS)

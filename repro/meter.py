@@ -94,9 +94,13 @@ class Account:
     async def admits(self, total: Usage) -> bool:
         return await self._purse.admits(self._index, total)
 
+    def charge(self, usage: Usage) -> None:
+        """Notes a cost that nobody is paying now: it was paid earlier, or elsewhere."""
+        self.spent += usage
+
     def record(self, usage: Usage) -> None:
         """Notes what a program that we do not meter says that it spent."""
-        self.spent += usage
+        self.charge(usage)
         self._purse.pay(usage)
 
     async def _call_or_refusal(self, model: Model, request: Request) -> Reply | BadRequest:

@@ -28,5 +28,6 @@ DOMAIN = Domain(
         "nearest-neighbour",
         "logistic-regression",
     ),
+    sample_task="helpdesk",
     open=_open,
 )

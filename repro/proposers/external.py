@@ -51,7 +51,7 @@ class External:
             wait(asyncio.sleep(POLL_SECONDS))  # on the loop, where Ctrl-C reaches it
         answers = [_take(call, Workspace(folder)) for call, folder in zip(calls, folders, strict=True)]
         for call, folder in zip(calls, folders, strict=True):
-            call.account.spent += UNREPORTED
+            call.account.charge(UNREPORTED)
             # A copy for every iteration would add up to many times the history itself.
             shutil.rmtree(Workspace(folder).history, ignore_errors=True)
         return answers

@@ -90,7 +90,7 @@ class ProgramProposer:
         path = cache_dir() / "programs" / f"{key}.json"
         if path.exists():
             record = read_record(path)
-            call.account.spent += Usage(**record["usage"])  # charged, and not billed
+            call.account.charge(Usage(**record["usage"]))
             return Answer(**record["answer"])
         with self._slots, temporary_workspace(call) as workspace:
             answer = self._agent(call, workspace) if call.kind == "agent" else self._complete(call, workspace)

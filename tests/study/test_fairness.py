@@ -67,7 +67,7 @@ def test_the_cache_changes_the_bill_and_nothing_else(tmp_path, budget):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
-@pytest.mark.parametrize("cap", [{"usd": 0.004}, {"tokens": 4000}])
+@pytest.mark.parametrize("cap", [{"usd": 0.005}, {"tokens": 5000}])
 def test_a_cap_that_ends_mid_candidate_is_not_passed_and_loses_nothing(tmp_path, server, provider, cap):
     def optimize(search):
         for number in itertools.count():

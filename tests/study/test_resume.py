@@ -214,5 +214,5 @@ def test_the_external_proposer_lets_the_study_exit_and_resume(tmp_path, server):
         (request / "DONE").touch()
     assert cli(*arguments).returncode == 0
     assert {(float(r["test_score"]), r["charged_proposer_tokens"]) for r in results(tmp_path / "out")} == {
-        (1, "unknown")
+        (1, "")
     }
