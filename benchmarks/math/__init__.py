@@ -23,5 +23,6 @@ DOMAIN = Domain(
     seeds=("no-retrieval", "random-examples"),
     mutate_seeds=("configurable",),
     baselines=("no-retrieval", "random-examples", "bm25", "four-route"),
+    sample_task="math-mini",
     open=_open,
 )

@@ -6,9 +6,12 @@ from typing import Any
 
 from repro import Example, ReproError, read_table, split_examples, table_splits
 
+from .grading.notation import plain_number, tidy
 from .problems import MathTask, assemble
 
+_DEFAULTS: dict[str, Any] = {"corpus": "starter", "max_tokens": 8192}
 _SEARCH_SPLITS = ("search", "val", "validation", "dev", "train")
+_CONTINENTAL = re.compile(r"[-+\N{MINUS SIGN}]?(?:\d+|\d{1,3}(?:[.\s]\d{3})+)(?:,\d+)?")
 
 
 def open_problems(
@@ -18,6 +21,7 @@ def open_problems(
     problem_column: str | None = None,
     answer_column: str | None = None,
     search_share: float = 0.5,
+    decimal_comma: bool | None = None,
     **options: Any,
 ) -> MathTask:
     """A task from columns `problem` and `answer`. The remaining options are those of every math task."""
@@ -28,12 +32,16 @@ def open_problems(
 
     def read(split: str | None, prefix: str) -> list[Example]:
         rows = enumerate(read_table(location, columns, split=split), 1)
-        # A GSM8K-style answer is a worked solution that ends in "#### 18".
+        table = f"{location}, split {split}" if split else location
         return [
-            Example(f"{prefix}-{number}", row["problem"], row["answer"].rpartition("####")[2].strip())
-            for number, row in rows
+            Example(
+                f"{prefix}-{n}", row["problem"], _gold(row["answer"], decimal_comma, f"{table}, example {n}")
+            )
+            for n, row in rows
         ]
 
+    if not isinstance(decimal_comma, bool | None):
+        raise ReproError(f"option decimal_comma must be true or false, not {decimal_comma!r}")
     splits = table_splits(location)
     searchable = [split for split in _SEARCH_SPLITS if split in splits]
     if "test" in splits and searchable:
@@ -47,4 +55,18 @@ def open_problems(
         search, test = split_examples(read(None, "problem"), [search_share, 1 - search_share])
         note = f"One table was split at random, with {search_share:.0%} for the search set."
     name = name or re.sub(r"[^\w.-]+", "-", Path(str(location).removeprefix("hf:")).absolute().stem)
-    return assemble(name, search, test, [note], **{"corpus": "starter", "max_tokens": 8192} | options)
+    return assemble(name, search, test, [note], **_DEFAULTS | options)
+
+
+def _gold(cell: str, decimal_comma: bool | None, place: str) -> str:
+    answer = cell.rpartition("####")[2].strip()  # GSM8K's is a worked solution that ends in "#### 18"
+    if decimal_comma is False or not _CONTINENTAL.fullmatch(answer):
+        return answer
+    if decimal_comma:
+        return re.sub(r"[.\s]", "", answer).replace(",", ".")
+    if "," in answer and plain_number(tidy(answer)) is None:
+        raise ReproError(
+            f"{place}: the answer {answer!r} could be one number or two; "
+            "set the option decimal_comma to true for one, or to false for two"
+        )
+    return answer

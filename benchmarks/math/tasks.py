@@ -18,6 +18,9 @@ ARXIVMATH = {
 }
 _BROKEN_ROW = "imo-bench-algebra-036"  # in v2, a misplaced quote moves its answer into the problem
 _PAIR = {"problem": ["problem"], "answer": ["answer"]}
+_MINI: dict[str, Any] = {"corpus": "mini", "max_tokens": 512}
+_WORD_PROBLEMS: dict[str, Any] = {"corpus": "starter", "max_tokens": 2048}
+_OLYMPIAD: dict[str, Any] = {"corpus": "starter", "max_tokens": 32_768, "temperature": 1.0}
 
 
 def math_mini(**options: Any) -> MathTask:
@@ -25,7 +28,7 @@ def math_mini(**options: Any) -> MathTask:
     folder = Path(__file__).parent / "mini"
     search, test = (_table(folder / f"{split}.jsonl", split) for split in ("search", "test"))
     notes = ["The problems of math-mini are model-written, and too few to compare methods on."]
-    return assemble("math-mini", search, test, notes, **{"corpus": "mini", "max_tokens": 512} | options)
+    return assemble("math-mini", search, test, notes, **_MINI | options)
 
 
 def gsm8k(**options: Any) -> MathTask:
@@ -34,8 +37,7 @@ def gsm8k(**options: Any) -> MathTask:
         [Example(f"{split}-{n}", row["question"], files.gsm8k_parts(row)[1]) for n, row in enumerate(rows, 1)]
         for split, rows in (("train", files.GSM8K_TRAIN.rows()), ("test", files.GSM8K_TEST.rows()))
     )
-    defaults = {"corpus": "starter", "max_tokens": 2048}
-    return assemble("gsm8k", subsample(train, 250), test, [], **defaults | options)
+    return assemble("gsm8k", subsample(train, 250), test, [], **_WORD_PROBLEMS | options)
 
 
 def svamp(**options: Any) -> MathTask:
@@ -47,7 +49,7 @@ def svamp(**options: Any) -> MathTask:
         for row in files.SVAMP.rows()
     ]
     search, test = split_examples(examples, [0.4, 0.6])
-    return assemble("svamp", search, test, [], **{"corpus": "starter", "max_tokens": 2048} | options)
+    return assemble("svamp", search, test, [], **_WORD_PROBLEMS | options)
 
 
 def olympiad(*, arxivmath: bool = True, **options: Any) -> MathTask:
@@ -72,8 +74,7 @@ def olympiad(*, arxivmath: bool = True, **options: Any) -> MathTask:
         search += subsample(gradable(subsample(part, 150), f"drawn {source}", notes), 125)
     notes.insert(0, f"Test set: {', '.join(covered)} problems." + f" Not covered: {omitted}." * bool(omitted))
     notes.insert(1, f"Search set: 125 problems each of OlympiadBench and Omni-MATH (difficulty {HARD} up).")
-    defaults = {"corpus": "starter", "max_tokens": 32_768, "temperature": 1.0}
-    return assemble("olympiad", search, test, notes, **defaults | options)
+    return assemble("olympiad", search, test, notes, **_OLYMPIAD | options)
 
 
 def answerbench() -> list[Example]:

@@ -40,7 +40,7 @@ def _load(model: str) -> Any:
         from sentence_transformers import SentenceTransformer
     except ImportError:
         raise ReproError(
-            "embeddings need the `dense` extra: pip install 'meta-harness-repro[dense]'"
+            "embeddings need the `dense` extra: run pip install '.[dense]' in the clone"
         ) from None
     try:
         return SentenceTransformer(model)

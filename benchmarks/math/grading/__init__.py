@@ -14,6 +14,7 @@ VERSION = 1
 """Part of every task's version. Raise it with any change that can alter a verdict."""
 
 MAX_ANSWER_CHARS = 10_000
+_PLACEHOLDERS = {"n/a", "N/A", "#N/A", "NA", "nan", "NaN", "null", "NULL", "TBD", "notfound"}
 
 
 class Verdict(NamedTuple):
@@ -51,6 +52,8 @@ def why_ungradable(gold: str) -> str | None:
     text = tidy(gold)
     if not text:
         return "it is empty"
+    if text in _PLACEHOLDERS:
+        return "it marks a missing value"
     if plain_number(text) is not None:
         return None
     objection = ask("objection", text) if len(text) <= MAX_ANSWER_CHARS else None

@@ -38,6 +38,7 @@ _REWRITES = [
         (r"\\lbrace", r"\\{"),
         (r"\\rbrace", r"\\}"),
         (r"\\[lr]?vert(?![a-z])", "|"),
+        (r"(?<![\\a-zA-Z])[iI]nf(?:inity)?(?= *(?:$|[,)]))", r"\\infty"),
         (r"\\varnothing", r"\\emptyset"),
         (r"\\backslash", r"\\setminus"),
         (r"\\mathbb ?([A-Z])", r"\\mathbb{\1}"),

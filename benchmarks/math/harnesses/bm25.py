@@ -1,11 +1,13 @@
 """The three nearest solved problems by BM25."""
 
+from typing import Any
+
 K = 3
 SOLUTION_CHARS = 3000
 
 
 class Harness:
-    def __init__(self, ctx):
+    def __init__(self, ctx: Any) -> None:
         self.ctx = ctx
 
     def solve(self, problem: str) -> str:
@@ -15,4 +17,4 @@ class Harness:
             + (f"Answer: \\boxed{{{hit.answer}}}\n\n" if hit.answer else "\n")
             for hit in hits
         )
-        return self.ctx.llm(f"{shown}{self.ctx.instruction}\n\nProblem: {problem}")
+        return str(self.ctx.llm(f"{shown}{self.ctx.instruction}\n\nProblem: {problem}"))

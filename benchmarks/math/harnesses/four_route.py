@@ -7,6 +7,7 @@ each problem, and the prompt.
 """
 
 import re
+from typing import Any
 
 ELIGIBLE = {"min_solution_chars": 1, "max_solution_chars": 3999}
 SOLUTION_CHARS = 3000
@@ -34,12 +35,12 @@ TECHNIQUES = (
 
 def route(problem: str) -> str:
     counts = {name: len(re.findall(pattern, problem, re.I)) for name, pattern in ROUTES.items()}
-    best = max(counts, key=counts.get)
+    best = max(counts, key=lambda name: counts[name])
     return best if counts[best] else "algebra"
 
 
-def reranked(hits, bonus=0.0):
-    def merit(hit):
+def reranked(hits: list[Any], bonus: float = 0.0) -> list[Any]:
+    def merit(hit: Any) -> Any:
         difficulty = UNKNOWN_DIFFICULTY if hit.difficulty is None else hit.difficulty
         named = bool(re.search(TECHNIQUES, hit.solution[:EARLY_CHARS], re.I))
         return hit.score / hits[0].score + DIFFICULTY_WEIGHT * difficulty / 10 + bonus * named
@@ -47,8 +48,9 @@ def reranked(hits, bonus=0.0):
     return sorted(hits, key=merit, reverse=True)
 
 
-def without_duplicates(hits):
-    kept, seen = [], []
+def without_duplicates(hits: list[Any]) -> list[Any]:
+    kept = []
+    seen: list[set[str]] = []
     for hit in hits:
         words = set(re.findall(r"\w+", hit.problem.lower()))
         if all(len(words & other) < DUPLICATE_JACCARD * len(words | other) for other in seen):
@@ -58,15 +60,15 @@ def without_duplicates(hits):
 
 
 class Harness:
-    def __init__(self, ctx):
+    def __init__(self, ctx: Any) -> None:
         self.ctx = ctx
         # The paper's hard references come from NuminaMath. In a corpus without it, any source serves.
         self.hard_sources = [name for name in ctx.corpus.sources() if "numina" in name.lower()] or None
 
-    def search(self, problem, k, **filters):
+    def search(self, problem: str, k: int, **filters: Any) -> Any:
         return self.ctx.corpus.search(problem, k, **ELIGIBLE, **filters)
 
-    def retrieve(self, problem):
+    def retrieve(self, problem: str) -> Any:
         subject = route(problem)
         print("route:", subject)
         if subject == "combinatorics":
@@ -86,4 +88,4 @@ class Harness:
             + (f"Answer: \\boxed{{{hit.answer}}}\n\n" if hit.answer else "\n")
             for hit in self.retrieve(problem)
         )
-        return self.ctx.llm(f"{shown}{self.ctx.instruction}\n\nProblem: {problem}")
+        return str(self.ctx.llm(f"{shown}{self.ctx.instruction}\n\nProblem: {problem}"))

@@ -68,6 +68,7 @@ def _read(location: str | Path) -> list[Document]:
             _difficulty(row["difficulty"], f"{location}, example {number}"),
         )
         for number, row in enumerate(rows, 1)
+        if row["solution"] or row["answer"]
     ]
 
 

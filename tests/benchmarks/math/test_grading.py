@@ -40,6 +40,8 @@ def test_hard_pairs(gold, equal, miss):
         ("18", "18"),
         ("3/4", "0.75"),
         ("x = 3", "3"),
+        (r"\boxed{-\infty}", "-inf"),
+        (r"\boxed{\text{infinity}}", r"\infty"),
         ("odd $n$", "n is odd"),
         ("She has 9 eggs.\n#### 1,800", "1800"),
         ("9 * 2 = 18. The answer is 18 dollars a day.", "18"),
@@ -104,7 +106,10 @@ def test_hedges_and_non_answers_are_wrong(response):
     assert not is_correct(response, "4")
 
 
-@pytest.mark.parametrize("gold", ["", "$ $", r"\frac{1}{", "2 if n is odd, otherwise 1", r"1, 2, 4, \dots"])
+@pytest.mark.parametrize(
+    "gold",
+    ["", "$ $", "N/A", "NaN", "#DIV/0!", r"\frac{1}{", "2 if n is odd, otherwise 1", r"1, 2, 4, \dots"],
+)
 def test_reports_what_it_cannot_grade(gold):
     assert why_ungradable(gold)
 
@@ -195,8 +200,8 @@ def test_answerbench_answers_match_themselves_and_only_their_equals(real_data):
     assert sum(bool(why_ungradable(gold)) for gold in golds) <= 20
     distinct = list(dict.fromkeys(golds))
     assert [gold for gold in distinct if not (is_correct(gold, gold) and is_correct(boxed(gold), gold))] == []
-    # Identical text is accepted unread; a set of it has to be parsed and compared.
-    readable = [gold for gold in distinct if not why_ungradable(gold)]
+    # Identical text is accepted unread; a set of it has to be parsed and compared. No set holds "nothing".
+    readable = [gold for gold in distinct if not why_ungradable(gold) and not is_correct("none", gold)]
     assert [gold for gold in readable if not is_correct(boxed(rf"\{{{gold.strip(' .')}\}}"), gold)] == []
     accepted = {
         frozenset(pair) for pair in permutations(distinct, 2) if is_correct(rf"\boxed{{{pair[0]}}}", pair[1])

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from rank_bm25 import BM25Okapi
 
-from repro import BadRequest, ReproError, embed
+from repro import BadRequest, ReproError, embed, evaluate
 from repro.benchmarks.math.retrieval import dense
 from repro.benchmarks.math.retrieval.corpus import Corpus
 from repro.benchmarks.math.retrieval.index import K1, B, Document, Index, build, tokenize
 from repro.benchmarks.math.retrieval.library import open_index
 from repro.benchmarks.math.tasks import answerbench
+from repro.testing import ChatServer
 
 HAS_DENSE = find_spec("sentence_transformers") is not None
 needs_dense = pytest.mark.skipif(not HAS_DENSE, reason="needs the dense extra")
@@ -131,6 +132,11 @@ def test_an_edited_corpus_file_is_indexed_again(tmp_path):
         assert open_index(file).document(0) == Document(f"Count {word}", "Two.", "", "own")
 
 
+def test_unsolved_rows_stay_out_of_a_corpus(tmp_path):
+    (tmp_path / "corpus.csv").write_text("problem,solution\nHalve six.,3\nTotal,\n")
+    assert list(open_index(tmp_path / "corpus.csv").problems()) == ["Halve six."]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [("problem,topic\na,b", "no solutions"), ("problem,solution,difficulty\na,b,hard", "example 1.*'hard'")],
@@ -160,6 +166,19 @@ def test_embeddings_are_unit_rows_whatever_the_batch_or_thread():
     with ThreadPoolExecutor(4) as threads:
         assert np.array_equal(rows, np.vstack(list(threads.map(lambda text: embed([text]), texts))))
     assert embed([]).shape == (0, rows.shape[1])
+
+
+@needs_dense
+def test_a_confined_harness_can_embed():
+    source = (
+        "class Harness:\n"
+        "    def __init__(self, ctx): self.ctx = ctx\n"
+        "    def solve(self, problem): return f'first: {self.ctx.embed([problem, \"a prime\"])[1][0]:.5f}'\n"
+    )
+    with ChatServer(lambda body: "unused") as server:
+        result = evaluate(source, "math-mini", server.spec())
+    assert result.failed == 0
+    assert all(f"first: {embed(['a prime'])[0, 0]:.5f}" in trace for trace in result.traces.values())
 
 
 @needs_dense

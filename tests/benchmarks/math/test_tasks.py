@@ -57,6 +57,16 @@ def test_one_table_is_split(tmp_path):
     assert (task.name, len(task.search), len(task.test)) == ("my-sums", 3, 7)
 
 
+def test_a_comma_in_an_answer_is_never_guessed_at(tmp_path):
+    table = tmp_path / "sums.csv"
+    table.write_text("problem;answer\nCount the beads;1.200\nHalve five;2,5\nName both roots;2, 3\n")
+    with pytest.raises(ReproError, match=r"example 2: the answer '2,5'.*decimal_comma"):
+        DOMAIN.open(table, corpus="mini")
+    for choice, golds in ((True, {"1200", "2.5", "2, 3"}), (False, {"1.200", "2,5", "2, 3"})):
+        task = DOMAIN.open(table, corpus="mini", decimal_comma=choice)
+        assert {example.target for example in [*task.search, *task.test]} == golds
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
