@@ -107,8 +107,9 @@ class SurroundedTask(RemoteTask):
 def remote_task(task: Task) -> RemoteTask:
     inputs, stand_ins = task.rehearsal()
     data = {field.name: getattr(task, field.name) for field in fields(Task)}
+    data.update(test=(), domain=replace(task.domain, open=None))
     return (RemoteTask if type(task).attempt is Task.attempt else SurroundedTask)(
-        **data | {"test": (), "domain": replace(task.domain, open=None)},
+        **data,
         fingerprint=task.version(),
         service_names=list(task.services()),
         rehearsal_inputs=list(inputs),

@@ -106,7 +106,8 @@ class Worker:
         try:
             record = self._run(pickle.loads(kit), name, seed, folder)
         except Exception as error:
-            return Failure.of(error)
+            kind, text = Failure.of(error)
+            return Failure(kind, text.replace(str(folder), str(home)))
         finally:
             self._link.ask("write", [])  # once this is answered, the driver has all that was posted
         record.ended = record.ended.replace(str(folder), str(home))
