@@ -1,6 +1,10 @@
 #!/bin/bash
 # Prepares a Debian machine, as root, for the terminal domain's tests: bubblewrap, podman and a base image.
 # The image is put together from this machine's own packages, so no registry is needed. Safe to run again.
+#
+#     bash .ci/containers.sh [COMMAND...]
+#
+# A COMMAND is then run against a Docker daemon of its own, with Compose and that image, as Harbor needs.
 (
     set -euo pipefail
     image=localhost/repro-test-base:1
@@ -43,3 +47,31 @@ CONF
     chroot "$root" python3 -c "import pytest"  # also writes the bytecode that each test would wait for
     tar -c -C "$root" . | podman import --quiet --change ENV=PATH=/usr/local/bin:/usr/bin:/usr/sbin - "$image"
 )
+prepared=$?
+[ "$prepared" = 0 ] && [ $# -gt 0 ] || exit "$prepared"
+
+set -euo pipefail
+command -v dockerd >/dev/null || {
+    apt-get update -qq || true
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends docker.io >/dev/null
+}
+home=$(mktemp -d)
+daemon=
+trap 'set +e; [ -z "$daemon" ] || { kill "$daemon"; wait "$daemon"; }; rm -rf "$home"' EXIT
+unset DOCKER_CONTEXT
+export REPRO_ENGINE=docker DOCKER_HOST="unix://$home/docker.sock" DOCKER_CONFIG="$home/client"
+export DOCKER_BUILDKIT=0  # a newer client would ask for buildx
+
+if ! docker compose version >/dev/null 2>&1; then  # Debian 12 has only version 1
+    micromamba create --quiet --yes --prefix "$home/compose" --channel conda-forge docker-compose
+    mkdir -p "$DOCKER_CONFIG/cli-plugins"
+    ln -s "$home/compose/bin/docker-compose" "$DOCKER_CONFIG/cli-plugins/"
+fi
+
+# With a network and a /run of its own, the daemon touches neither the machine's firewall nor another daemon.
+unshare --net --mount sh -c 'mount -t tmpfs tmpfs /run && exec dockerd "$@"' sh --host "$DOCKER_HOST" \
+    --data-root "$home/data" --bridge none --iptables=false >"$home/log" 2>&1 &
+daemon=$!
+timeout 60 sh -c 'until docker version >/dev/null 2>&1; do sleep 0.5; done' || { tail "$home/log" >&2; exit 1; }
+podman save --quiet localhost/repro-test-base:1 | docker load --quiet >/dev/null
+"$@"

@@ -23,5 +23,6 @@ DOMAIN = Domain(
     checks=("oracle", "nop"),
     # Each turn sends the whole conversation again, so an episode's tokens grow with the square of its turns.
     limits=Limits(seconds=120, calls=1000, tokens=100_000_000),
+    sample_task="terminal-mini",
     open=_open,
 )

@@ -53,14 +53,14 @@ class Machine(BaseModel):
     """The `[environment]` table, with the older spellings folded into the newer."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
-    docker_image: str | None = Field(None, pattern=r"^\w\S*$")
+    docker_image: str | None = Field(default=None, pattern=r"^\w\S*$")
     build_timeout_sec: Seconds = 600
-    cpus: float = Field(1, gt=0)
+    cpus: float = Field(default=1, gt=0)
     memory: str | None = None
-    memory_mb: int = Field(2048, gt=0)
+    memory_mb: int = Field(default=2048, gt=0)
     allow_internet: bool = True
     network_mode: str | None = None
-    workdir: str | None = Field(None, pattern="^/")
+    workdir: str | None = Field(default=None, pattern="^/")
     env: dict[str, str] = {}
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""Real Harbor trials. They need the `harbor` extra, and Docker with Compose: set REPRO_ENGINE=docker."""
+"""Real Harbor trials. They need the `harbor` extra, and Docker with Compose: see .ci/containers.sh."""
 
 import json
 import os
@@ -67,10 +67,10 @@ def test_harbors_time_limit_stops_the_harness(engine, docker_tasks, tmp_path):
         "class Harness:\n"
         "    def __init__(self, ctx): self.ctx = ctx\n"
         "    def run(self, instruction):\n"
-        "        while True: self.ctx.shell('echo 37 > sum.txt')\n"
+        "        while self.ctx.shell('echo 37 | tee sum.txt').output: pass\n"  # the rehearsal prints nothing
     )
     with ChatServer(lambda body: "unused") as server:
-        options = ["--ak", f"harness={tmp_path / 'endless.py'}", "--agent-timeout-multiplier", "0.3"]
+        options = ["--ak", f"harness={tmp_path / 'endless.py'}", "--agent-timeout-multiplier", "0.2"]
         ((folder, result),) = harbor_trials(task, server, *options)
     assert result["exception_info"]["exception_type"] == "AgentTimeoutError"
     assert result["verifier_result"]["rewards"]["reward"] == 1
