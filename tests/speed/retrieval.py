@@ -1,21 +1,24 @@
 """Times the math index on a large corpus, beside rank-bm25.
 
-    python tests/speed/retrieval.py [DOCUMENTS]
+    python tests/speed/retrieval.py [--documents 500000]
 
 Each document joins halves of two real problems of the starter corpus (competition problems, which are longer
 than GSM8K's), gets numbers of its own, and has a solution of the paper's median length. Queries are
-IMO-AnswerBench problems. Each step has a fresh process, so that its peak memory is its own.
+IMO-AnswerBench problems. Each step has a fresh process, so that its peak memory is its own. The full size
+needs 3 GB in the temporary folder.
 """
 
-import json
+import argparse
+import multiprocessing
+import os
 import random
 import re
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from repro.benchmarks.math import files
@@ -26,6 +29,12 @@ from repro.benchmarks.math.tasks import answerbench, statements
 SOLUTION_CHARS = 5000
 QUERIES = 200
 SLOW_QUERIES = 5
+TARGETS = [  # at 500,000 documents
+    ("search", "median_ms", "at most", 20),
+    ("rank_bm25", "times_slower", "at least", 200),
+    ("search", "open_s", "at most", 0.5),
+    ("build", "peak_mb", "at most", 4000),
+]
 
 
 def documents(count):
@@ -91,16 +100,29 @@ def rank_bm25(folder, count):
     }
 
 
-STEPS = {step.__name__: step for step in (build, search, rank_bm25)}
+def with_peak(step, folder, count):
+    figures = step(folder, count)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return figures | {"peak_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--documents", type=int, default=500_000)
+    count, figures = parser.parse_args().documents, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["REPRO_CACHE"] = f"{scratch}/cache"  # or a second run would skip the decontamination
+        for step in (build, search, rank_bm25):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                found = process.submit(with_peak, step, Path(scratch, "index"), count).result()
+            print(f"{step.__name__}:", ", ".join(f"{name} {value:.4g}" for name, value in found.items()))
+            figures[step.__name__] = found
+    print(f"\n{count:,} documents, against the targets for 500,000:")
+    for step, name, bound, target in TARGETS:
+        ratio = figures[step][name] / target
+        verdict = "met" if (ratio <= 1 if bound == "at most" else ratio >= 1) else "MISSED"
+        print(f"{step} {name}: {figures[step][name]:.4g}, {ratio:.2f} of {bound} {target}: {verdict}")
+
 
 if __name__ == "__main__":
-    size = sys.argv[1] if sys.argv[1:] else "500000"
-    if sys.argv[2:]:
-        figures = STEPS[sys.argv[2]](Path(sys.argv[3]), int(size))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        figures["peak_mb"] = peak / (2**20 if sys.platform == "darwin" else 2**10)
-        print(sys.argv[2], json.dumps({name: round(value, 2) for name, value in figures.items()}), flush=True)
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            for name in STEPS:
-                subprocess.run([sys.executable, __file__, size, name, scratch], check=True)
+    main()

@@ -1,9 +1,9 @@
 """Times one oracle trial beside Harbor's, on the same Docker engine and image.
 
-    python tests/speed/terminal_trial.py [--repeats 5]
+    bash .ci/containers.sh python tests/speed/terminal_trial.py [--repeats 5]
 
-It needs the `harbor` extra, Docker with Compose, and the image that .ci/containers.sh makes, loaded into
-Docker. Each side is timed from its start of a trial to its result, in a process that has made one trial.
+It needs the `harbor` extra; .ci/containers.sh supplies Docker, Compose and the image. Each side is timed from
+its start of a trial to its result, in a process that has made one trial.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from repro.benchmarks.terminal import DOMAIN
 from repro.testing import ChatServer
 
 TASK = Path(__file__).parents[1] / "benchmarks/terminal/docker_tasks/tally"
+TARGET = 0.5  # our time, as a share of Harbor's
 
 
 def for_harbor(source, folder):
@@ -77,7 +78,8 @@ def main():
         print(
             f"{name}: median {medians[name]:.2f} s ({min(rest):.2f} to {max(rest):.2f}); first {first:.2f} s"
         )
-    print(f"ratio: {medians['ours'] / medians['Harbor']:.2f}")
+    ratio = medians["ours"] / medians["Harbor"]
+    print(f"ratio: {ratio:.2f}, against at most {TARGET}: {'met' if ratio <= TARGET else 'MISSED'}")
 
 
 if __name__ == "__main__":
