@@ -22,7 +22,7 @@ install: .venv/installed
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@$(PIP) --editable '.[dev,gepa]' >&2
+	@$(PIP) --editable '.[dev,gepa,ray]' >&2
 	@touch $@
 
 test: .venv/installed-dev

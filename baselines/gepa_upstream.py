@@ -60,9 +60,7 @@ def optimize(search: Search, *, minibatch: PositiveInt = 3) -> None:
     try:
         import gepa
     except ImportError:
-        raise ReproError(
-            "gepa-upstream needs the extra `gepa`: pip install 'meta-harness-repro[gepa]'"
-        ) from None
+        raise ReproError("gepa-upstream needs the extra `gepa`: pip install '.[gepa]'") from None
 
     gepa.optimize(
         seed_candidate={"harness": search.ranking[0].source},

@@ -48,13 +48,16 @@ def run_study(
 
 
 def transfer(
-    folder: str | Path, models: Sequence[str | ModelSpec] = (), tasks: Sequence[str | Mapping[str, Any]] = ()
+    folder: str | Path,
+    models: Sequence[str | ModelSpec] = (),
+    tasks: Sequence[str | Mapping[str, Any]] = (),
+    subsample: int | None = None,
 ) -> "Report":
     """`repro transfer`: a finished study's harnesses on held-out models or tasks."""
     from .report import write_report
     from .study.transfer import transfer_study
 
-    transfer_study(Path(folder), models, tasks)
+    transfer_study(Path(folder), models, tasks, examples=subsample)
     return write_report(Path(folder))
 
 
@@ -122,7 +125,8 @@ class Evaluation:
                 tick=progress.tick if progress else lambda: None,
             )  # fmt: skip
             stack.callback(lambda: wait(evaluator.close()))
-            require_sound(evaluator, {"the harness" if is_source else str(harness): source})
+            name = "the harness" if is_source else str(harness)
+            require_sound(evaluator, {name: source}, [name])
             if progress:
                 samples = task.samples if self.split == "test" else task.search_samples
                 progress.expect(self.split, len(task.split(self.split)) * samples)

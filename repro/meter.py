@@ -98,6 +98,10 @@ class Account:
         """Notes a cost that nobody is paying now: it was paid earlier, or elsewhere."""
         self.spent += usage
 
+    def pay(self, billed: Usage) -> None:
+        if billed.calls:
+            self._purse.pay(billed)
+
     def record(self, usage: Usage) -> None:
         """Notes what a program that we do not meter says that it spent."""
         self.charge(usage)
@@ -115,8 +119,7 @@ class Account:
         except WorldFault as fault:
             raise Outage(str(fault)) from fault
         self.spent += reply.usage + Usage(cut_replies=int(reply.stop == "length"))
-        if reply.billed.calls:
-            self._purse.pay(reply.billed)
+        self.pay(reply.billed)
         if reply.usage.unmetered and self._purse.capped:
             raise ReproError(f"{model.name} reports no usage, so a cap on tokens or usd cannot be enforced")
         return reply

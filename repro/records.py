@@ -120,6 +120,7 @@ class StudyRecord(Record):
     baselines: dict[str, str]  # hand-built harnesses: name -> hash
     transfer_models: list[str] = []  # held out: each is run on `tasks`
     transfer_tasks: list[TaskRecord] = []  # held out: each is run with `model`
+    transfer_subsamples: dict[str, list[TaskRecord]] = {}  # model name -> `tasks`, with fewer test examples
     transfer_identities: dict[str, str] = {}  # model name -> a hash of its settings
     source: dict[str, Any] = {}  # the study file's tasks and models, to load them again for a transfer
     sandbox: str

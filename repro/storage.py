@@ -46,7 +46,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False) + "\n")
+    """JSON with a line for each field. `indent` would be ten times slower, and a run saves at every step."""
+    fields = ({name: value} for name, value in {"format": FORMAT, **record}.items())
+    lines = (json.dumps(field, ensure_ascii=False)[1:-1] for field in fields)
+    write_text(path, "{\n " + ",\n ".join(lines) + "\n}\n")
 
 
 def read_record(path: Path) -> dict[str, Any]:

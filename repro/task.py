@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from .errors import unknown
 from .models.types import Usage
@@ -34,7 +34,8 @@ class Example:
 class Grade:
     score: float  # 0 to 1, higher is better
     feedback: str = ""  # ends the trace, so proposers read it on the search split
-    usage: Usage = field(default_factory=Usage)  # what a judge model cost
+    usage: Usage = field(default_factory=Usage)  # what a judge model cost, at list price
+    billed: Usage = field(default_factory=Usage)  # the part of that which was not in the cache
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Limits:
     calls: int = 64
     tokens: int = 1_000_000
     learn_seconds: float = 300  # for the whole stream, which gets `calls` and `tokens` for each example
+    answer_from_reply: bool = False  # whether a candidate that answers without the model's reply is refused
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class Task:
     concurrency: int | None = None  # the most attempts at once that the machine can hold
     notes: Sequence[str] = ()  # printed under every table: overlaps, parts left out, who wrote the data
     revision: str = ""  # whatever else decides a score: the grader's version, the corpus, a judge
+    judged: bool = False  # whether grading calls a model, which no cap on tokens or dollars can hold
+    quick_grader: ClassVar[bool] = False  # it takes microseconds and never waits, so it needs no thread
 
     def grade(self, example: Example, answer: str) -> Grade:
         """Called from many threads. Raises `WorldFault` if it cannot decide, and never returns 0 for that."""

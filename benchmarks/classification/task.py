@@ -15,6 +15,7 @@ class Classification(Task):
     rule: Rule
     domain: Domain = DOMAIN
     max_tokens: int = 4096  # an answer is a few tokens, but a reasoning model thinks first
+    quick_grader = True
 
     def __post_init__(self) -> None:
         self.notes = list(dict.fromkeys([*self.notes, *self._overlaps()]))

@@ -78,7 +78,7 @@ class Judge:
             response=fenced(shorten(response.rpartition("</think>")[2], RESPONSE_CHARS), "text"),
         ) + (_PROOF if example.meta.get("proof") else _ANSWER)
         passing = ("correct", "almost") if example.meta.get("proof") else ("correct",)
-        usage = Usage()
+        usage = billed = Usage()
         # The last draw is new each time, or the cache would give a resumed run the same unreadable replies.
         for draw in ("1", "2", uuid.uuid4().hex):
             request = Request(
@@ -92,7 +92,7 @@ class Judge:
                 reply = wait(self._model.complete(request))
             except BadRequest as error:
                 raise ReproError(f"the judge {self.spec.name} refuses {example.id}: {error}") from None
-            usage += reply.usage
+            usage, billed = usage + reply.usage, billed + reply.billed
             if verdict := _VERDICT.search(reply.text[-200:]):
-                return Grade(float(verdict[1].lower() in passing), f"Judge: {reply.text}", usage)
+                return Grade(float(verdict[1].lower() in passing), f"Judge: {reply.text}", usage, billed)
         raise WorldFault(f"the judge {self.spec.name} gave no readable verdict on {example.id} in 3 tries")

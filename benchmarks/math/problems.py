@@ -106,6 +106,7 @@ def assemble(
         revision=digest([grading.VERSION, clean.revision, marker and marker.revision]),
         corpus=clean,
         judge=marker,
+        judged=bool(judge),
     )
 
 

@@ -1,10 +1,11 @@
 """The `repro` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 from typing import Any
 
 import click
 
-from .browse import diff, export, report, show
+from .browse import diff, export, publish, report, show
 from .develop import check, list_, new
 from .measure import eval_, run, transfer, verify
 
@@ -37,9 +38,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, eval_, transfer, report, show, diff, export, verify, list_, check, new],
+    commands=[run, eval_, transfer, report, show, diff, export, publish, verify, list_, check, new],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="meta-harness-repro")
 def main() -> None:
     """Compare harness optimizers under one budget."""
+    gc.set_threshold(50_000)  # at the default, collecting costs a sixth of each model call's overhead

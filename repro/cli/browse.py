@@ -1,4 +1,4 @@
-"""The commands that only read a study: report, show, diff and export."""
+"""The commands that only read a study: report, publish, show, diff and export."""
 
 from pathlib import Path
 
@@ -15,6 +15,18 @@ CANDIDATE = """A CANDIDATE is the start of its hash, a run (opro-seed0) for its 
 def report(folder: Path) -> None:
     """Build a study's tables, plots and report.html from its records."""
     print_report(folder)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.argument("destination", type=FOLDER)
+def publish(folder: Path, destination: Path) -> None:
+    """Copy a study's results and sources, without traces or data, to share."""
+    from ..study.publish import publish_study
+
+    for file in publish_study(folder, destination):
+        click.echo(f"Left out {file}, which quotes an example.", err=True)
+    print_report(destination)
 
 
 @click.command(epilog=CANDIDATE)

@@ -192,12 +192,16 @@ def eval_(
 @click.option("--model", "models", multiple=True, help="A held-out model; repeat for more.")
 @click.option("--task", "tasks", multiple=True, help="A held-out task; repeat for more.")
 @click.option("--models-from", type=FOLDER, help="A TOML file whose [models] tables set up these models.")
+@click.option(
+    "--subsample", type=click.IntRange(1), help="Give these models only so many test examples a task."
+)
 @task_options
 def transfer(
     folder: Path,
     models: tuple[str, ...],
     tasks: tuple[str, ...],
     models_from: Path | None,
+    subsample: int | None,
     options: dict[str, Any],
     **named: str | None,
 ) -> None:
@@ -206,17 +210,20 @@ def transfer(
     from ..study.transfer import transfer_study
 
     choices = [{"task": task, **given(options, named)} for task in tasks]
-    transfer_study(folder, models, choices, read_toml(models_from).get("models") if models_from else None)
+    tables = read_toml(models_from).get("models") if models_from else None
+    transfer_study(folder, models, choices, tables, subsample)
     print_report(folder)
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)
-def verify(folder: Path) -> None:
+@click.option("--model", "models", multiple=True, help="Only the results of this model; repeat for more.")
+@click.option("--task", "tasks", multiple=True, help="Only the results on this task; repeat for more.")
+def verify(folder: Path, models: tuple[str, ...], tasks: tuple[str, ...]) -> None:
     """Test a study's harnesses again, and report any difference."""
     from ..study.verify import verify_study
     from .console import say
 
-    lines, same = verify_study(folder)
+    lines, same = verify_study(folder, models, tasks)
     say("\n".join(lines))
     sys.exit(0 if same else 1)

@@ -91,9 +91,11 @@ class Setting:
                 outcome = _outcome(context, error=str(fault))
                 return outcome, _closed(trace, outcome)
             trace.printed(fork.pipe.output())
-            grade = await _uninterrupted(attempt.grade, answer)
+            quick = self.task.quick_grader
+            grade = attempt.grade(answer) if quick else await _uninterrupted(attempt.grade, answer)
         if not isinstance(grade, Grade) or not (math.isfinite(grade.score) and 0 <= grade.score <= 1):
             raise ReproError(f"the grader of {self.task.name} must return a Grade from 0 to 1, not {grade!r}")
+        account.pay(grade.billed)
         if answer or self.task.domain.answers:
             trace.section("answer", answer)
         outcome = _outcome(

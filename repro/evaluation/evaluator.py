@@ -21,6 +21,7 @@ from .attempt import Setting
 from .check import interface_fault
 from .context import Frozen
 from .pool import Pool
+from .reliance import reliance_fault
 from .result import Job, Outcome
 from .session import SessionLost
 from .store import OutcomeStore
@@ -28,6 +29,7 @@ from .store import OutcomeStore
 T = TypeVar("T")
 
 Traced = tuple[Outcome, str]
+Check = Callable[[str, Setting], Awaitable[str | None]]
 
 
 class ConfinedEvaluator:
@@ -65,16 +67,23 @@ class ConfinedEvaluator:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def check(self, source: str) -> str | None:
-        return wait(self.fault(source))
+        return wait(self.fault(source, candidate=True))
 
-    async def fault(self, source: str) -> str | None:
-        id = source_hash(source)
-        async with self._lock(id):
-            if id not in self._faults:
-                checks = (partial(interface_fault, source, setting) for setting in self.settings.values())
+    async def fault(self, source: str, candidate: bool) -> str | None:
+        """A harness that is no candidate, such as a control with no model, need not use the reply."""
+        fault = await self._checked(interface_fault, source)
+        if not fault and candidate and any(s.limits.answer_from_reply for s in self.settings.values()):
+            return await self._checked(reliance_fault, source)
+        return fault
+
+    async def _checked(self, check: Check, source: str) -> str | None:
+        key = f"{check.__name__}/{source_hash(source)}"
+        async with self._lock(key):
+            if key not in self._faults:
+                checks = (partial(check, source, setting) for setting in self.settings.values())
                 faults = await together(map(self.persist, checks))
-                self._faults[id] = next(filter(None, faults), None)
-        return self._faults[id]
+                self._faults[key] = next(filter(None, faults), None)
+        return self._faults[key]
 
     async def learn(self, source: str, task: Task, seed: int, account: Account) -> Traced:
         stem = f"{self._stamps[task.name]}/{source_hash(source)}"
@@ -112,6 +121,7 @@ class ConfinedEvaluator:
                         self._tick()
 
         await together(work() for _ in range(min(self.concurrency, len(jobs))))
+        await self._pool.rest()
         return outcomes
 
     async def _job(
@@ -127,10 +137,11 @@ class ConfinedEvaluator:
 
         async def run(shared: bool) -> Traced:
             account.spent = Usage()  # an attempt that the world broke off is not the harness's cost
-            async with self._pool.lend(source, setting, seed, pay, shared) as session, session.fork() as fork:
+            async with (
+                self._pool.lend(source, setting, seed, pay, shared) as session,
+                session.fork(reuse=True) as fork,
+            ):
                 outcome, trace = await setting.attempt(fork, source, example, account, draws, job.sample)
-            if outcome.grading.calls:
-                pay(outcome.grading)
             return outcome.model_copy(update={"sampled": True}) if learned.sampled else outcome, trace
 
         async def run_or_run_alone() -> Traced:

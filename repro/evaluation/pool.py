@@ -54,6 +54,11 @@ class Pool:
                 if self._ready.get(key) is not session:
                     session.close()
 
+    async def rest(self) -> None:
+        """Ends the spare forks of processes that nobody is using."""
+        for session in [session for session in self._ready.values() if session not in self._users]:
+            await session.drop_spares()
+
     def _keep(self, key: _Key, session: Session) -> None:
         replaced = self._ready.pop(key, session)
         if replaced is not session and replaced not in self._users:

@@ -14,13 +14,14 @@ from .. import sandbox
 from ..errors import ReproError, WorldFault
 from ..task import Domain, Limits
 from .pipe import START_SECONDS, Clock, Closed, Handler, HarnessFault, Pipe
-from .source import Choices, imported_modules
+from .source import Choices, imported_modules, keeps_to_itself
 from .worker import OUTPUT_LIMIT
 
 NO_SANDBOX = (
     "this machine has no sandbox (Landlock, bubblewrap or Seatbelt), so only shipped harnesses and their "
     "`mutate` variants can run; install bubblewrap, or set REPRO_SANDBOX=off to run other code unconfined"
 )
+FORKING = 2  # at once; examples that wait for their turn may get a fork that has come free instead
 
 
 class SessionLost(Exception):
@@ -52,6 +53,8 @@ class Session:
         self._own_pids = sandbox.backend() != "bubblewrap"
         self._serials = itertools.count()
         self._turn = asyncio.Lock()
+        self._forking = asyncio.Semaphore(FORKING)
+        self._spare: list[Fork] = []
         self.control = Pipe()
         self._mail, far_mail = socket.socketpair()
         self._mail.setblocking(False)
@@ -84,7 +87,7 @@ class Session:
         await self._command(handler, op="learn", stream=stream)
 
     async def prepare(self, handler: Handler) -> None:
-        await self._command(handler, op="prepare")
+        await self._command(handler, op="prepare", watch=keeps_to_itself(self.source))
 
     async def _command(self, handler: Handler, **command: Any) -> None:
         async with self._turn:
@@ -98,8 +101,31 @@ class Session:
                 raise _death(self.control, self._process.returncode) from None
 
     @asynccontextmanager
-    async def fork(self) -> AsyncIterator["Fork"]:
-        """A copy of the harness as it is now, for one example. It is killed when the block ends."""
+    async def fork(self, *, reuse: bool = False) -> AsyncIterator["Fork"]:
+        """A copy of the harness as it is now, for one example. It is killed when the block ends.
+
+        With `reuse`, one that the example left no mark on is kept for the next, until `drop_spares`. The
+        session must then learn nothing more.
+        """
+        if self._spare and not self.lost:
+            fork = self._spare.pop()
+        else:
+            async with self._forking:
+                fork = self._spare.pop() if self._spare and not self.lost else await self._new_fork()
+        fork.unmarked = False
+        try:
+            yield fork
+        finally:
+            if reuse and fork.unmarked and not self.lost:
+                self._spare.append(fork)
+            else:
+                await self._discard(fork)
+
+    async def drop_spares(self) -> None:
+        while self._spare:
+            await self._discard(self._spare.pop())
+
+    async def _new_fork(self) -> "Fork":
         fork = Fork(self, next(self._serials))
         try:
             async with self._talking():
@@ -113,13 +139,17 @@ class Session:
             except Closed:
                 self.lost = True
                 raise SessionLost from None
-            yield fork
+        except BaseException:
+            await self._discard(fork)
+            raise
+        return fork
+
+    async def _discard(self, fork: "Fork") -> None:
+        try:
+            with suppress(SessionLost):
+                await self.end(fork, report=False)
         finally:
-            try:
-                with suppress(SessionLost):
-                    await self.end(fork, report=False)
-            finally:
-                fork.pipe.close()
+            fork.pipe.close()
 
     async def end(self, fork: "Fork", report: bool) -> int | None:
         if not fork.running:
@@ -159,6 +189,8 @@ class Session:
             sandbox.stop(self._process)
             self.control.close()
             self._mail.close()
+            while self._spare:
+                self._spare.pop().pipe.close()
 
 
 class Fork:
@@ -166,6 +198,7 @@ class Fork:
         self._session, self.serial = session, serial
         self.pipe = Pipe()
         self.running = False
+        self.unmarked = False  # its last example succeeded, printed nothing and changed nothing
 
     async def answer(
         self, text: str, seed: int, handler: Handler, clock: Clock, calls: Sequence[str] = ()
@@ -173,14 +206,16 @@ class Fork:
         """`calls` are further functions for `ctx`."""
         command = {"text": text, "seed": seed, "calls": calls, "answers": self._session.domain.answers}
         try:
-            answer = await self.pipe.exchange(command, handler, clock)
+            done = await self.pipe.exchange(command, handler, clock)
         except Closed:
             raise _death(self.pipe, await self._session.end(self, report=True)) from None
         if self.pipe.flooded():
             raise _death(self.pipe, None)
-        if not isinstance(answer, str):
-            raise HarnessFault("its answer is not a string")
-        return answer
+        match done:
+            case [str(answer), bool(unchanged)]:
+                self.unmarked = unchanged and not self.pipe.output()
+                return answer
+        raise HarnessFault("its answer is not a string")
 
 
 def _death(pipe: Pipe, status: int | None) -> HarnessFault:

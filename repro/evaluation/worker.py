@@ -1,11 +1,13 @@
 """The program in the confined process. It is sent as text, and can import nothing of this package.
 
-It builds the harness and lets it learn. Then it forks for each example, so that every example starts from
-the same state and a crash costs that example alone. Messages are lines of JSON; the parent trusts none.
+It builds the harness and lets it learn. Then examples run in forks, so that every one starts from the same
+state and a crash costs that example alone. A fork that still has exactly that state may be given another
+example. Messages are lines of JSON, and none can set a score or a charge.
 """
 
 from __future__ import annotations
 
+import _pickle
 import _thread
 import gc
 import json
@@ -18,7 +20,7 @@ import socket
 import sys
 import warnings
 from contextlib import suppress
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, GetSetDescriptorType, MappingProxyType, ModuleType, SimpleNamespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 
 OUTPUT_LIMIT = 1 << 20
+SNAPSHOT_LIMIT = 1 << 19  # above this, a new fork costs less than a comparison
 FILE = "harness.py"
 fork = os.fork
 
@@ -77,6 +80,51 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"ctx takes text, numbers, lists and dicts, not {type(value).__name__}")
 
 
+class Snapshot(_pickle.Pickler):
+    """All that a harness holds, as bytes: its attributes, globals, classes, closures and defaults."""
+
+    @classmethod
+    def of(cls, harness: object) -> bytes | None:
+        """None if it is large, or holds something whose state cannot be seen."""
+        parts: list[bytes] = []
+
+        def write(part: bytes) -> None:
+            parts.append(part)
+            if sum(map(len, parts)) > SNAPSHOT_LIMIT:
+                raise OverflowError
+
+        module = vars(sys.modules["harness"]) | {"__builtins__": None, "__annotations__": None}
+        try:
+            cls(SimpleNamespace(write=write), 5).dump((harness, module))
+        except Exception:
+            return None
+        return b"".join(parts)
+
+    def reducer_override(self, value: Any) -> Any:
+        """Looks inside what pickle would refuse, or would store by its name alone."""
+        inside: object
+        if isinstance(value, FunctionType):
+            cells = () if value.__globals__ is globals() else value.__closure__ or ()
+            inside = value.__defaults__, value.__kwdefaults__, vars(value), [c.cell_contents for c in cells]
+        elif isinstance(value, type):
+            if value.__module__ != "harness":
+                return NotImplemented
+            inside = dict(vars(value))
+        elif isinstance(value, ModuleType | GetSetDescriptorType):
+            inside = None
+        elif isinstance(value, staticmethod | classmethod):
+            inside = value.__func__
+        elif isinstance(value, property):
+            inside = value.fget, value.fset, value.fdel
+        elif isinstance(value, MappingProxyType):
+            inside = dict(value)
+        elif hasattr(type(value), "cache_info"):
+            raise TypeError
+        else:
+            return NotImplemented
+        return int, (id(value),), inside
+
+
 class Worker:
     def __init__(self, control: int, mail: int) -> None:
         self.pipe = Pipe(control)
@@ -86,6 +134,7 @@ class Worker:
         self.ctx = SimpleNamespace()
         self.harness: Any = None
         self.method = ""
+        self.snapshot: bytes | None = None
 
     def serve(self) -> NoReturn:
         self.pipe.send(pid=os.getpid())
@@ -150,18 +199,22 @@ class Worker:
         for text, label in stream:
             self.harness.learn(text, label)
 
-    def prepare(self) -> None:
+    def prepare(self, watch: bool) -> None:
         if callable(getattr(self.harness, "prepare", None)):
             self.harness.prepare()
+        # Twice, because pickle leaves a note on each class that it meets.
+        self.snapshot = Snapshot.of(self.harness) and Snapshot.of(self.harness) if watch else None
         gc.freeze()  # or the collector would copy every page in every fork
 
-    def answer(self, text: str, seed: int, calls: list[str], answers: bool) -> str:
+    def answer(self, text: str, seed: int, calls: list[str], answers: bool) -> tuple[str, bool]:
+        """Also says whether the harness is exactly as it was when it had been prepared."""
         _seed(seed)
         self.attach(calls)
         answer = getattr(self.harness, self.method)(text)
         if answers and not isinstance(answer, str):
             raise WrongType(f"`{self.method}` must return a string, and returned {type(answer).__name__}")
-        return answer if isinstance(answer, str) else ""
+        unchanged = self.snapshot is not None and Snapshot.of(self.harness) == self.snapshot
+        return answer if isinstance(answer, str) else "", unchanged
 
     def fork(self, serial: int) -> None:
         channel, output = socket.recv_fds(self.mail, 1, 2)[1]
@@ -175,7 +228,8 @@ class Worker:
                 os.dup2(output, 2)
                 self.pipe = Pipe(channel)
                 self.pipe.send(pid=os.getpid())
-                self.report(self.answer, self.pipe.read())
+                while True:
+                    self.report(self.answer, self.pipe.read())
             finally:
                 os._exit(0)
         self.forks[serial] = pid

@@ -26,6 +26,7 @@ def comparison(data: StudyData) -> Table:
         Column("usd_per_1000", "$ per 1,000", "usd", optional=True, beside=True),
         Column("failed", "Failed attempts", "count", optional=True),
         Column("null_replies", "Null replies", "count", optional=True),
+        Column("cut_replies", "Cut replies", "count", optional=True),
         Column("runs", "Runs", "count", optional=True, apart=True),
         Column("examples_charged", "Examples charged", "count", optional=True),
         Column("examples_budget", "Examples budget", "count", optional=True),
@@ -79,6 +80,7 @@ def _test_cells(data: StudyData, tested: Tested) -> Row:
         "usd_per_1000": None if usd is None else 1000 * usd,
         "failed": sum(card.failed for card in tested.all),
         "null_replies": sum(card.usage.null_replies + card.learning.null_replies for card in tested.all),
+        "cut_replies": sum(card.usage.cut_replies + card.learning.cut_replies for card in tested.all),
     }
 
 
@@ -108,6 +110,8 @@ def _notes(data: StudyData, rows: list[Row]) -> list[str]:
         notes.append(f"Charges are the mean for a run, at list price. {NOT_RESULTS}")
     if any(row.get("failed") or row.get("null_replies") for row in rows):
         notes.append("Failed attempts score zero and null replies are empty answers; both are totals.")
+    if any(row.get("cut_replies") for row in rows):
+        notes.append("Cut replies ran into max_tokens, and count as the model's answer; they are totals.")
     if any("no signal" in str(row["flags"]) for row in rows):
         notes.append("No signal: search scores were too low to choose by, so the choice is close to chance.")
     if any("leak" in str(row["flags"]) for row in rows):

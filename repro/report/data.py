@@ -135,9 +135,11 @@ class StudyData:
         self, harnesses: Sequence[str], model: str | None = None, tasks: Sequence[TaskRecord] = ()
     ) -> Tested | None:
         """Those of `harnesses` that have been tested on every task; by default the study's own."""
+        model = model or self.study.model
+        tasks = self.study.transfer_subsamples.get(model) or tasks or self.study.tasks
         kept, cards = [], []
         for harness in harnesses:
-            found = [self._card(harness, model or self.study.model, t) for t in tasks or self.study.tasks]
+            found = [self._card(harness, model, task) for task in tasks]
             if all(found):
                 kept.append(harness)
                 cards.append([card for card in found if card])

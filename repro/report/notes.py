@@ -8,6 +8,12 @@ from .data import StudyData
 from .table import Table, count
 
 MUTATE = "The proposer is mutate, which reads no feedback: this table does not test the paper's claim."
+UNCONFINED = {
+    "external": "The proposer was told to keep to its request's folder, and was not confined to it.",
+    **dict.fromkeys(
+        ("claude-code", "codex"), "The proposer's files were confined to its view, but it had the network."
+    ),
+}
 INCOMPLETE = "INCOMPLETE: some runs have no test score, and are left out."
 NOT_RESULTS = "Search scores are not results: the best of many candidates is partly the luckiest."
 
@@ -39,7 +45,8 @@ def context_of(data: StudyData) -> Context:
     conditions = f"Model {study.model}; proposer {study.proposer}; {count(len(study.seeds), 'seed')}"
     conditions += f"; budget for each run: {', '.join(caps)}."
     caveats = [MUTATE] * (study.proposer == "mutate") + _unfinished(data)
-    notes = [*caveats, *task_notes(study.tasks), *study.notes]
+    unconfined = [UNCONFINED[study.proposer]] if study.proposer in UNCONFINED else []
+    notes = [*caveats, *unconfined, *task_notes(study.tasks), *study.notes]
     return Context(study.title, study.warning, study.model, study.proposer, conditions, caveats, notes)
 
 

@@ -47,7 +47,17 @@ def transfer_models(data: StudyData) -> Table | None:
         _Place(HELD_OUT, "Held-out mean", models, study.tasks),
     ]
     note = "The held-out mean leaves out the search model. It is about these models, not models in general."
-    return _table(data, "transfer-models", "test % on held-out models", places, [note])
+    subsampled = [
+        f"{model} is tested on a subsample ({', '.join(map(_test_size, tasks))})."
+        for model in models
+        if (tasks := study.transfer_subsamples.get(model))
+    ]
+    common = ["The held-out mean is over the examples that every held-out model got."] * bool(subsampled)
+    return _table(data, "transfer-models", "test % on held-out models", places, [note, *subsampled, *common])
+
+
+def _test_size(task: TaskRecord) -> str:
+    return f"{task.sizes['test']} examples of {task.name}"
 
 
 def transfer_tasks(data: StudyData) -> Table | None:
@@ -99,7 +109,7 @@ def _row(data: StudyData, entry: Entry, places: Sequence[_Place], reference: Ent
     flags = ["incomplete"] * (fewest < expected)
     if held_out and stats.no_signal(
         mean(score for card in held_out for score in card.scores.values()) or 0,
-        sum(task.sizes["test"] for task in places[-1].tasks),
+        sum(task.shape[1] for task in _scores(places[-1].tested(data, entry))),
     ):
         flags.append("no signal")
     return row | {"failed": sum(card.failed for card in held_out), "flags": ", ".join(flags)}
@@ -107,7 +117,13 @@ def _row(data: StudyData, entry: Entry, places: Sequence[_Place], reference: Ent
 
 def _scores(by_model: Sequence[Tested]) -> stats.Scores:
     """Models answer the same examples, so they are averaged within an example and add no sample size."""
-    return [np.mean(task, axis=0) for task in zip(*(tested.scores for tested in by_model), strict=True)]
+    scores = []
+    for task in zip(*(zip(*tested.cards, strict=True) for tested in by_model), strict=True):
+        common = sorted(set.intersection(*(set(cards[0].scores) for cards in task)))
+        scores.append(
+            np.mean([[[card.scores[id] for id in common] for card in cards] for cards in task], axis=0)
+        )
+    return scores
 
 
 def streams(data: StudyData) -> list[tuple[Entry, str, stats.Array]]:

@@ -1,6 +1,6 @@
 """The models, stores and processes that one command holds open on a study's folder."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from ..errors import ReproError
@@ -50,9 +50,11 @@ def open_bench(folder: StudyFolder, setup: Setup) -> Iterator[Bench]:
         yield Bench(folder, setup, stack)
 
 
-def require_sound(evaluator: ConfinedEvaluator, harnesses: Mapping[str, str]) -> None:
+def require_sound(
+    evaluator: ConfinedEvaluator, harnesses: Mapping[str, str], seeds: Collection[str] = ()
+) -> None:
     """Raises `ReproError` for the first of these, by name, that fails the interface check."""
-    faults = wait(together(map(evaluator.fault, harnesses.values())))
+    faults = wait(together(evaluator.fault(source, name in seeds) for name, source in harnesses.items()))
     for name, fault in zip(harnesses, faults, strict=True):
         if fault:
             raise ReproError(f"{name} fails the interface check: {' '.join(fault.split())}")

@@ -81,6 +81,7 @@ class LimitChoices(_Table):
     calls: PositiveInt | None = None
     tokens: PositiveInt | None = None
     learn_seconds: PositiveFloat | None = None
+    answer_from_reply: bool | None = None
 
 
 Many = BeforeValidator(_one_or_more)
@@ -92,6 +93,14 @@ ModelChoice = Annotated[ModelSpec, _table_with("name")]
 class Transfer(_Table):
     models: Annotated[list[ModelChoice], Many] = []
     tasks: Tasks = []
+    subsample: dict[str, PositiveInt] = {}  # a held-out model's name -> test examples of each task
+
+    @model_validator(mode="after")
+    def _subsamples_are_for_its_models(self) -> Self:
+        names = [model.name for model in self.models]
+        for name in self.subsample.keys() - names:
+            raise ValueError(f"in `subsample`, {unknown('held-out model', name, names)}")
+        return self
 
 
 class Setup(_Table):

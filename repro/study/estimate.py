@@ -158,6 +158,7 @@ def _assumptions(plan: Plan) -> list[str]:
         else "- Candidates cost what the seeds do against a stand-in model, at four bytes a token.",
         f"- A reply has {REPLY_TOKENS} tokens (an eighth of max_tokens if that is more), up to max_tokens.",
         *[f"- Tokens for a request to the proposer: {sizes}."] * (plan.proposer != "mutate"),
+        *["- A judge's calls are not counted."] * any(task.judged for task in plan.tasks),
         f"- List prices and no response cache; {AGENT_CACHED:.0%} of an agent's input is at the cached rate.",
     ]
 

@@ -12,6 +12,7 @@ from typing import Any
 from .. import plugins
 from ..errors import DataUnavailable, ReproError, unknown
 from ..evaluation.context import can_embed
+from ..evaluation.reliance import RULE
 from ..evaluation.session import NO_SANDBOX, unconfined_by_default
 from ..evaluation.source import Choices
 from ..models.names import check_name
@@ -252,6 +253,10 @@ def _brief(study: Study, tasks: list[Task], base: Path) -> Brief:
         f"For each example a harness may use {limits.seconds:g} s of its own time, "
         f"{limits.calls} model calls, {limits.tokens:,} tokens and {limits.memory_mb} MB.",
     ]
+    if limits.answer_from_reply:
+        if not tasks[0].domain.answers:
+            raise ReproError(f"`limits.answer_from_reply` cannot hold: {tasks[0].name} takes no answer")
+        parts.append(RULE)
     if can_embed():
         parts.append("`ctx.embed(texts)` gives one unit-length sentence embedding for each text.")
     agent = base / study.agent.instructions if study.agent.instructions else folder / "agent.md"
@@ -270,9 +275,13 @@ def _check_budget(plan: Plan) -> None:
     budget = plan.study.budget
     if budget.evaluations < 1:
         raise ReproError("`budget.evaluations` must be at least 1, or no candidate could ever be selected")
-    if plan.proposer in UNMETERED and (budget.usd or budget.tokens):
-        key = "usd" if budget.usd else "tokens"
-        raise ReproError(f"`budget.{key}` cannot be enforced, as we do not meter {plan.proposer}; remove it")
+    if key := "usd" if budget.usd else "tokens" if budget.tokens else None:
+        refusal = f"`budget.{key}` cannot be enforced, as"
+        if plan.proposer in UNMETERED:
+            raise ReproError(f"{refusal} we do not meter {plan.proposer}; remove it")
+        for task in plan.tasks:
+            if task.judged:
+                raise ReproError(f"{refusal} {task.name} has a judge, whose calls no cap stops; remove one")
     for spec in (plan.model, plan.proposer):
         if budget.usd and isinstance(spec, ModelSpec) and spec.price is None:
             raise ReproError(

@@ -91,6 +91,7 @@ def _merged(folder: StudyFolder, new: StudyRecord) -> StudyRecord:
             "baselines": old.baselines | new.baselines,
             "transfer_models": old.transfer_models,
             "transfer_tasks": old.transfer_tasks,
+            "transfer_subsamples": old.transfer_subsamples,
             "transfer_identities": old.transfer_identities,
             "source": new.source | {"transfer": old.source.get("transfer", {})},
         }

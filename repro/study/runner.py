@@ -79,7 +79,7 @@ def run_plan(plan: Plan, executor: str = "local") -> list[RunRecord]:
             new = {
                 n: s for n, s in plan.baselines.items() if not folder.harness_file(source_hash(s)).exists()
             }
-            require_sound(evaluator, new)
+            require_sound(evaluator, new, plan.seeds)
             for source in new.values():
                 write_text(folder.harness_file(source_hash(source)), source)
             record.save(folder.record_file)

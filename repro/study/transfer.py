@@ -1,14 +1,16 @@
 """A finished study's harnesses, frozen, on models and tasks that the search never met."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import models
+from ..data.sampling import subsample
 from ..errors import ReproError
 from ..evaluation.evaluator import ConfinedEvaluator
 from ..models.spec import ModelSpec
-from ..records import StudyFolder, StudyRecord
+from ..records import StudyFolder, StudyRecord, TaskRecord
 from ..storage import digest
 from ..task import Task
 from .bench import Bench, open_bench
@@ -23,13 +25,21 @@ def transfer_study(
     model_names: Sequence[str | ModelSpec] = (),
     task_choices: Sequence[str | Mapping[str, Any]] = (),
     tables: Mapping[str, Any] | None = None,
+    examples: int | None = None,
 ) -> None:
-    """With no models and no tasks, it uses the study's `[transfer]`. `tables` adds to its `[models]`."""
+    """With no models and no tasks, it uses the study's `[transfer]`. `tables` adds to its `[models]`.
+
+    `examples` is how many test examples of each task the models named here get.
+    """
     folder = StudyFolder(path)
     record = folder.study()
     setup = recorded_setup(record, tables)
     wanted: Transfer = parse(Transfer, {"models": model_names, "tasks": task_choices}, "transfer")
     wanted = wanted.model_copy(update={"tasks": [anchored(choice, Path.cwd()) for choice in wanted.tasks]})
+    if examples:
+        if not wanted.models:
+            raise ReproError("--subsample is for held-out models; name one with --model")
+        wanted = wanted.model_copy(update={"subsample": {model.name: examples for model in wanted.models}})
     if not (wanted.models or wanted.tasks):
         wanted = setup.transfer
     if not (wanted.models or wanted.tasks):
@@ -87,16 +97,22 @@ def transfer_evaluators(bench: Bench, tasks: Sequence[Task], wanted: Transfer) -
             raise ReproError(f"{folder.path} has results on other data named {task.name!r}; rename the file")
     require_compatible([*record.tasks, *known.values()])
     specs = [held_out_spec(setup, choice, tasks) for choice in wanted.models if choice.name != record.model]
+    drawn = {spec.name: _drawn(tasks, record.tasks, wanted.subsample.get(spec.name)) for spec in specs}
     for spec in specs:
         models.check(spec)
-        identity = digest(deciding(spec) | {"price": None})[:12]
+        parts = [part for _, part in drawn[spec.name]]
+        identity = digest([deciding(spec) | {"price": None}, [part.version for part in parts]])[:12]
         if _has_results(folder, spec.name, record) and record.transfer_identities.get(spec.name) != identity:
             raise ReproError(
-                f"{folder.path} has results for {spec.name} with other settings; give it another name"
+                f"{folder.path} has results for {spec.name} with other settings or another subsample; "
+                "give it another name"
             )
         record.transfer_identities[spec.name] = identity
+        record.transfer_subsamples.pop(spec.name, None)
+        if parts != record.tasks:
+            record.transfer_subsamples[spec.name] = parts
 
-    evaluators = [bench.evaluator(spec, tasks) for spec in specs]
+    evaluators = [bench.evaluator(spec, [task for task, _ in drawn[spec.name]]) for spec in specs]
     if held_out:
         own = priced(setup.spec(setup.model), record.settings["model"])
         evaluators.append(bench.evaluator(own, [task for task, _ in held_out]))
@@ -109,6 +125,19 @@ def transfer_evaluators(bench: Bench, tasks: Sequence[Task], wanted: Transfer) -
     return evaluators
 
 
+def _drawn(
+    tasks: Sequence[Task], records: Sequence[TaskRecord], size: int | None
+) -> list[tuple[Task, TaskRecord]]:
+    """The study's tasks, each with at most `size` of its test examples."""
+    drawn = []
+    for whole, record in zip(tasks, records, strict=True):
+        task = copy.copy(whole)
+        task.test = subsample(whole.test, size or len(whole.test))
+        changes = {"version": task.version(), "sizes": record.sizes | {"test": len(task.test)}}
+        drawn.append((task, record.model_copy(update=changes)))
+    return drawn
+
+
 def _joined(
     earlier: Mapping[str, Any], specs: Sequence[ModelSpec], tasks: Sequence[TaskChoice], record: StudyRecord
 ) -> dict[str, Any]:
@@ -116,7 +145,14 @@ def _joined(
     named |= {spec.name: spec.model_dump(mode="json", exclude_defaults=True) for spec in specs}
     choices = {task["task"]: task for task in earlier.get("tasks", [])}
     choices |= {task.task: task.model_dump(mode="json", exclude_unset=True) for task in tasks}
-    return {"models": [named[name] for name in record.transfer_models], "tasks": list(choices.values())}
+    subsamples = {name: record.transfer_subsamples.get(name) for name in record.transfer_models}
+    return {
+        "models": [named[name] for name in record.transfer_models],
+        "tasks": list(choices.values()),
+        "subsample": {
+            name: max(t.sizes["test"] for t in parts) for name, parts in subsamples.items() if parts
+        },
+    }
 
 
 def _has_results(folder: StudyFolder, model: str, record: StudyRecord) -> bool:

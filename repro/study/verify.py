@@ -2,11 +2,12 @@
 
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from ..errors import ReproError
-from ..records import StudyFolder
+from ..errors import ReproError, unknown
+from ..records import Scorecard, StudyFolder
 from ..storage import source_hash
 from .bench import open_bench
 from .held_out import hold_tests, sittings
@@ -14,11 +15,15 @@ from .loading import priced
 from .transfer import recorded_setup, reload_tasks, transfer_evaluators
 
 
-def verify_study(path: Path) -> tuple[list[str], bool]:
-    """One line for each recorded test, and whether all came out the same. The study's folder is only read."""
+def verify_study(path: Path, models: Sequence[str] = (), names: Sequence[str] = ()) -> tuple[list[str], bool]:
+    """One line for each recorded test, and whether all came out the same. The study's folder is only read.
+
+    `models` and the task `names` narrow it to a part of the results.
+    """
     published = StudyFolder(path)
     record = published.study()
     setup = recorded_setup(record)
+    recorded = _recorded(path, models, names)
     harnesses = sorted(file.stem for file in (path / "harnesses").glob("*.py"))
     for harness in harnesses:
         if source_hash(published.harness_file(harness).read_bytes().decode()) != harness:
@@ -30,14 +35,13 @@ def verify_study(path: Path) -> tuple[list[str], bool]:
         shutil.copytree(path / "harnesses", again.path / "harnesses")
         with open_bench(again, setup) as bench:
             own = bench.evaluator(priced(setup.spec(setup.model), record.settings["model"]), tasks)
-            evaluators = [own, *transfer_evaluators(bench, tasks, setup.transfer)]
-            due = [s for e in evaluators for s in sittings(e, harnesses) if published.scorecard(*s.key)]
+            held_out = [m for m in setup.transfer.models if any(m.name == key[1] for key in recorded)]
+            transfer = setup.transfer.model_copy(update={"models": held_out})
+            evaluators = [own, *transfer_evaluators(bench, tasks, transfer)]
+            due = [s for e in evaluators for s in sittings(e, harnesses) if s.key in recorded]
             with bench.progress:
                 hold_tests(bench, due, "verify")
         cards = [(published.scorecard(*sitting.key), again.scorecard(*sitting.key)) for sitting in due]
-    recorded = len(list(path.glob("test/*/*/*/scores.json")))
-    if not recorded:
-        raise ReproError(f"{path} has no test results to verify")
     lines, agreed = [], 0
     for then, now in cards:
         assert then and now
@@ -48,4 +52,17 @@ def verify_study(path: Path) -> tuple[list[str], bool]:
             f"{then.harness}  {then.task}  {then.model}  recorded {fmean(then.scores.values()):.1%}  "
             f"now {fmean(now.scores.values()):.1%}  {verdict}"
         )
-    return [*lines, f"{agreed} of {recorded} test results were reproduced exactly."], agreed == recorded
+    total = len(recorded)
+    return [*lines, f"{agreed} of {total} test results were reproduced exactly."], agreed == total
+
+
+def _recorded(path: Path, models: Sequence[str], tasks: Sequence[str]) -> set[tuple[str, str, str]]:
+    cards = [Scorecard.load(file) for file in path.glob("test/*/*/*/scores.json")]
+    for kind, wanted in (("model", models), ("task", tasks)):
+        known = {getattr(card, kind) for card in cards}
+        for name in set(wanted) - known:
+            raise unknown(kind, name, known)
+        cards = [card for card in cards if getattr(card, kind) in (wanted or known)]
+    if not cards:
+        raise ReproError(f"{path} has no test results to verify")
+    return {(card.harness, card.model, card.task) for card in cards}

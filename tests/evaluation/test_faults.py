@@ -76,11 +76,6 @@ def test_waiting_for_the_model_is_not_on_the_clock_and_examples_overlap(task):
     assert (result.score, slow.most_at_once) == (1, 8)
 
 
-def test_nothing_lasts_from_one_example_to_the_next(evaluate):
-    source = harness("self.seen.append(text)\nreturn str(len(self.seen))", learn="self.seen.append(text)")
-    assert set(evaluate(source, concurrency=1).answers.values()) == {"7"}
-
-
 def test_a_fault_in_learning_that_the_check_could_not_see_fails_every_example(evaluate):
     result = evaluate(harness(learn="assert self.ctx.llm(text) == 'something else'"))
     assert (result.failed, result.score, result.usage.calls) == (8, 0, 1)

@@ -1,0 +1,58 @@
+"""What is shared rebuilds the tables, can be verified, and holds none of the data."""
+
+import pytest
+
+import repro
+from repro.report import write_report
+from repro.study.verify import verify_study
+from repro.testing import ChatServer
+from tests.world import cli, harness, run, script, study, truth
+
+
+def quoting(search):
+    search.evaluate(harness(top="# train-item 1 of the set is painted green"))
+    search.evaluate(harness("raise ValueError(text)"))
+    search.evaluate(harness(learn="raise ValueError(text)"))
+
+
+def tables(folder):
+    return {file.name: file.read_text() for file in [folder / "runs.csv", *folder.glob("tables/*")]}
+
+
+def test_a_published_study(tmp_path):
+    def optimize(search):
+        quoting(search)
+        search.evaluate(harness("return text.split()[-1]"))
+
+    out, public = tmp_path / "out", tmp_path / "public"
+    with ChatServer(script) as server:
+        run(study(tmp_path, server, optimizers=["opro", optimize]), out)
+        write_report(out, plots=False)
+        published = cli("publish", out, public)
+        assert published.stderr.count("which quotes an example") == 1
+        assert tables(public) == tables(out)
+        assert not [file for file in public.rglob("*.*") if b"of the set is painted" in file.read_bytes()]
+        assert len(list(public.glob("opro-seed0/candidates/*/harness.py"))) == 4
+        assert verify_study(public)[1]
+    assert "not an empty folder" in cli("publish", out, public).stderr
+
+
+def test_a_costly_model_gets_a_subsample_and_the_mean_keeps_to_common_examples(tmp_path, monkeypatch):
+    def reply(body):
+        return {"right": truth, "wrong": lambda _: "no"}.get(body["model"], script)(body)
+
+    with ChatServer(reply) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        transfer = {"models": ["openai/right", "openai/wrong"], "subsample": {"openai/wrong": 3}}
+        folder = run(study(tmp_path, server, transfer=transfer), tmp_path / "out")
+        chosen = folder.runs()[0].selected
+        sizes = [len(folder.scorecard(chosen, model, "colours").scores) for model in transfer["models"]]
+        assert sizes == [6, 3]
+        report = write_report(folder.path, plots=False)
+        assert set(report.tables["transfer-models"]["held_out"]) == {0.5}
+        assert "3 examples of colours" in (folder.path / "tables/transfer-models.md").read_text()
+        lines, same = verify_study(folder.path, ["openai/wrong"])
+        assert same
+        assert all("openai/wrong" in line for line in lines[:-1])
+        with pytest.raises(repro.ReproError, match="another subsample"):
+            repro.transfer(folder.path, ["openai/wrong"])
