@@ -89,4 +89,4 @@ def test_a_missing_package_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "gepa", None)
     crash = simulate(gepa_upstream.optimize, budget=Budget(evaluations=1)).crash
     assert isinstance(crash, ReproError)
-    assert "meta-harness-repro[gepa]" in str(crash)
+    assert ".[gepa]" in str(crash)

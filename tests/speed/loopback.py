@@ -1,4 +1,4 @@
-"""The leanest chat server, in a process of its own. It times the calls as they arrive, alike for every client."""
+"""A lean chat server in a process of its own. It times the calls, alike for every client."""
 
 import asyncio
 import json
