@@ -5,6 +5,7 @@ paraphrase or an encoded copy; the gap between search and test scores is the gua
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -23,15 +24,10 @@ def _plain(text: str) -> str:
 class Audit:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = tasks
-        self._windows: dict[str, set[str]] = {}
-        self._wholes: dict[str, set[str]] = {}
-        for key, item in items_of(tasks, "search").items():
-            text = _plain(item.example.input)
-            for start in range(0, len(text) - WINDOW + 1, 4):
-                self._windows.setdefault(text[start : start + WINDOW], set()).add(key)
-            for whole in (text, _plain(item.example.target)):
-                if len(whole) >= SHORTEST:
-                    self._wholes.setdefault(whole, set()).add(key)
+        self._examples = {
+            key: (_plain(item.example.input), _plain(item.example.target))
+            for key, item in items_of(tasks, "search").items()
+        }
 
     @cached_property
     def _public(self) -> str:
@@ -44,8 +40,13 @@ class Audit:
         """The ids of the search examples that `source` holds a part of."""
         text = _plain(source)
         windows = {text[start : start + WINDOW] for start in range(len(text) - WINDOW + 1)}
-        found = {
-            w: self._windows[w] for w in windows & self._windows.keys() if len(self._windows[w]) < COMMON
-        }
-        found |= {whole: keys for whole, keys in self._wholes.items() if whole in text}
+        parts, wholes = defaultdict(set), defaultdict(set)
+        for key, (asked, target) in self._examples.items():
+            starts = range(0, len(asked) - WINDOW + 1, 4)
+            for window in windows.intersection(asked[start : start + WINDOW] for start in starts):
+                parts[window].add(key)
+            for whole in (asked, target):
+                if len(whole) >= SHORTEST and whole in text:
+                    wholes[whole].add(key)
+        found = {window: keys for window, keys in parts.items() if len(keys) < COMMON} | wholes
         return sorted({key for passage, keys in found.items() if passage not in self._public for key in keys})

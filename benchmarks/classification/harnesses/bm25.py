@@ -26,7 +26,7 @@ class Harness:
     def predict(self, text: str) -> str:
         scores = self.index.get_scores(terms(text)) if self.index else []
         best = sorted(range(len(scores)), key=lambda i: -scores[i])[:K]
-        system = system_prompt(self.ctx.instruction, self.ctx.labels or ())
+        system = system_prompt(self.ctx, self.ctx.labels or ())
         reply = ask(self.ctx, system, [self.memory[i] for i in reversed(best)], text)
         return extract(reply, self.ctx.labels or {label for _, label in self.memory})
 
@@ -41,9 +41,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def system_prompt(instruction: str, labels: Collection[str]) -> str:
-    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
-    return f"{instruction}{choices}\nReply with the answer alone."
+def system_prompt(ctx: Any, labels: Collection[str]) -> str:
+    """A list of labels that would fill about half of the window is left out."""
+    listed = "; ".join(labels)
+    choices = f"\nThe possible answers are: {listed}" if 0 < len(listed) < 1.5 * ctx.context_window else ""
+    return f"{ctx.instruction}{choices}\nReply with the answer alone."
 
 
 def ask(ctx: Any, system: str, shots: list[tuple[str, str]], text: str) -> str:

@@ -27,7 +27,7 @@ class Harness:
 
     def predict(self, text: str) -> str:
         labels = self.ctx.labels or {label for _, label in self.memory}
-        system = system_prompt(self.ctx.instruction, self.ctx.labels or ())
+        system = system_prompt(self.ctx, self.ctx.labels or ())
         ranked = [self.memory[i] for i in self.index.rank(text)]
         draft = extract(ask(self.ctx, system, ranked[:K][::-1], text), labels)
         if len(self.memory) < K:
@@ -77,9 +77,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def system_prompt(instruction: str, labels: Collection[str]) -> str:
-    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
-    return f"{instruction}{choices}\nReply with the answer alone."
+def system_prompt(ctx: Any, labels: Collection[str]) -> str:
+    """A list of labels that would fill about half of the window is left out."""
+    listed = "; ".join(labels)
+    choices = f"\nThe possible answers are: {listed}" if 0 < len(listed) < 1.5 * ctx.context_window else ""
+    return f"{ctx.instruction}{choices}\nReply with the answer alone."
 
 
 def ask(ctx: Any, system: str, shots: list[tuple[str, str]], text: str) -> str:

@@ -21,7 +21,7 @@ class Harness:
         self.sized = [(text, label, tokens(text) + tokens(label) + 10) for text, label in drawn]
 
     def predict(self, text: str) -> str:
-        system = system_prompt(self.ctx.instruction, self.ctx.labels or ())
+        system = system_prompt(self.ctx, self.ctx.labels or ())
         room = self.ctx.context_window - self.ctx.max_tokens - tokens(system) - tokens(text)
         shots = []
         for shown, label, size in self.sized:
@@ -37,9 +37,11 @@ def tokens(text: str) -> int:
     return len(re.findall(r"[A-Za-z]{1,6}|\S", text))
 
 
-def system_prompt(instruction: str, labels: Collection[str]) -> str:
-    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
-    return f"{instruction}{choices}\nReply with the answer alone."
+def system_prompt(ctx: Any, labels: Collection[str]) -> str:
+    """A list of labels that would fill about half of the window is left out."""
+    listed = "; ".join(labels)
+    choices = f"\nThe possible answers are: {listed}" if 0 < len(listed) < 1.5 * ctx.context_window else ""
+    return f"{ctx.instruction}{choices}\nReply with the answer alone."
 
 
 def ask(ctx: Any, system: str, shots: list[tuple[str, str]], text: str) -> str:

@@ -36,7 +36,7 @@ class Harness:
             nearest_of.setdefault(self.memory[i][1], i)
         contrast = self.contrast(ranked[:NEIGHBOURHOOD])
 
-        system = system_prompt(self.ctx.instruction, self.ctx.labels or ())
+        system = system_prompt(self.ctx, self.ctx.labels or ())
         if self.labels and not self.ctx.labels:
             system += f"\nThe answers seen so far, though yours may be new: {'; '.join(self.labels)}"
         system += "\nThe earlier exchanges show the most relevant case for each answer."
@@ -103,9 +103,11 @@ def tokens(text: str) -> int:
     return len(re.findall(r"[A-Za-z]{1,6}|\S", text))
 
 
-def system_prompt(instruction: str, labels: Collection[str]) -> str:
-    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
-    return f"{instruction}{choices}\nReply with the answer alone."
+def system_prompt(ctx: Any, labels: Collection[str]) -> str:
+    """A list of labels that would fill about half of the window is left out."""
+    listed = "; ".join(labels)
+    choices = f"\nThe possible answers are: {listed}" if 0 < len(listed) < 1.5 * ctx.context_window else ""
+    return f"{ctx.instruction}{choices}\nReply with the answer alone."
 
 
 def ask(ctx: Any, system: str, shots: list[tuple[str, str]], text: str) -> str:

@@ -45,7 +45,7 @@ class Harness:
 
         by_nearness = list(dict.fromkeys(label for _, label in ranked))
         listed = {"task": self.ctx.labels or [], "nearby": by_nearness[:5], "none": []}[LABEL_LIST]
-        reply = ask(self.ctx, system_prompt(self.ctx.instruction, listed), shots, text)
+        reply = ask(self.ctx, system_prompt(self.ctx, listed), shots, text)
         labels = self.ctx.labels or sorted(by_nearness)
         answer = extract(reply, labels)
         return nearest_label(answer, labels) if ANSWER == "nearest-label" else answer
@@ -80,9 +80,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def system_prompt(instruction: str, labels: Collection[str]) -> str:
-    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
-    return f"{instruction}{choices}\nReply with the answer alone."
+def system_prompt(ctx: Any, labels: Collection[str]) -> str:
+    """A list of labels that would fill about half of the window is left out."""
+    listed = "; ".join(labels)
+    choices = f"\nThe possible answers are: {listed}" if 0 < len(listed) < 1.5 * ctx.context_window else ""
+    return f"{ctx.instruction}{choices}\nReply with the answer alone."
 
 
 def ask(ctx: Any, system: str, shots: list[tuple[str, str]], text: str) -> str:

@@ -14,12 +14,14 @@ class Harness:
 
     def predict(self, text: str) -> str:
         labels = self.ctx.labels or ()
-        return extract(self.ctx.llm(text, system=system_prompt(self.ctx.instruction, labels)), labels)
+        return extract(self.ctx.llm(text, system=system_prompt(self.ctx, labels)), labels)
 
 
-def system_prompt(instruction: str, labels: Collection[str]) -> str:
-    choices = f"\nThe possible answers are: {'; '.join(labels)}" if labels else ""
-    return f"{instruction}{choices}\nReply with the answer alone."
+def system_prompt(ctx: Any, labels: Collection[str]) -> str:
+    """A list of labels that would fill about half of the window is left out."""
+    listed = "; ".join(labels)
+    choices = f"\nThe possible answers are: {listed}" if 0 < len(listed) < 1.5 * ctx.context_window else ""
+    return f"{ctx.instruction}{choices}\nReply with the answer alone."
 
 
 def extract(reply: str, labels: Collection[str]) -> str:

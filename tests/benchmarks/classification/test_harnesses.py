@@ -6,8 +6,10 @@ from typing import get_args
 
 import pytest
 
+import repro
 from repro.benchmarks.classification import DOMAIN
 from repro.benchmarks.classification.tasks import helpdesk
+from repro.testing import ChatServer
 
 NUMBERED = [(f"item {n}", f"kind {n % 4}") for n in range(60)]
 
@@ -102,6 +104,13 @@ def test_the_mutate_seed_has_over_200_variants_that_behave_differently(build):
         assert answers[0] == ("vpn" if choices["ANSWER"] == "nearest-label" else "a vpn fault")
         behaviours.add(repr([answers, harness.calls]))
     assert len(behaviours) > 200
+
+
+@pytest.mark.parametrize("name", ["zero-shot", "few-shot-8", "bm25", "retrieval", "label-primed-query"])
+def test_labels_that_would_fill_the_window_are_not_listed(name):
+    with ChatServer(lambda body: "refund", context_window=150) as server:
+        result = repro.evaluate(name, "helpdesk", server.spec(max_tokens=8))
+    assert (result.failed, server.calls) == (0, 60)
 
 
 def test_draft_verification(build):
