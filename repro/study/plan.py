@@ -254,11 +254,9 @@ def _brief(study: Study, tasks: list[Task], base: Path) -> Brief:
         f"{limits.calls} model calls, {limits.tokens:,} tokens and {limits.memory_mb} MB.",
     ]
     model = study.spec(study.model)
-    if model.context_window:
+    if window := model.context_window:
         reply = model.max_tokens or tasks[0].max_tokens
-        parts.append(
-            f"A prompt and its `max_tokens` ({reply:,} by default) must fit in {model.context_window:,} tokens."
-        )
+        parts.append(f"A prompt and its `max_tokens` ({reply:,} by default) must fit in {window:,} tokens.")
     if limits.answer_from_reply:
         if not tasks[0].domain.answers:
             raise ReproError(f"`limits.answer_from_reply` cannot hold: {tasks[0].name} takes no answer")
