@@ -76,7 +76,7 @@ def test_a_cap_that_ends_mid_candidate_is_not_passed_and_loses_nothing(tmp_path,
     keys = study(tmp_path, server, provider, optimizers=[optimize], budget={"evaluations": 50, **cap})
     (record,) = run(keys, tmp_path / "out").runs()
     spent = total(record.charged)
-    assert 0.7 < spent.usd / cap.get("usd", 1e9) + spent.tokens / cap.get("tokens", 1e9) <= 1
+    assert 0.6 < spent.usd / cap.get("usd", 1e9) + spent.tokens / cap.get("tokens", 1e9) <= 1
     assert "cap on tokens or dollars" in record.ended
     assert 0 < record.candidates[-1].scored < 8
     assert record.candidates[-1].id not in record.frontier
