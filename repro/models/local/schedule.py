@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 Ids = NDArray[np.int32]
 
 MEMORY = 1_900_000_000
-"""Bytes for kept prefixes and running batches. Only a prompt that runs alone may need more."""
-PREFIX_SHARE = 0.4
+"""Bytes for kept prefixes and running prompts. Only a prompt that runs alone may need more."""
+PREFIX_SHARE = 0.3
+BATCH_SHARE = 0.25  # for all workers; growing keys and values leave about as much again in holes in the heap
 LARGEST_BATCH = 16
 WORTH_KEEPING = 64  # tokens that a new prefix must be expected to save
 COSTLY_PREFIX = 1024
@@ -131,7 +132,7 @@ class Schedule:
         # Sharing a decoding step saves about what one uneven token costs, and few replies use their limit.
         slack = first.max_tokens // 8
         size = min(LARGEST_BATCH, len(self.waiting) // self._workers)
-        room = min(self._free(), MEMORY // self._workers)
+        room = min(self._free(), MEMORY * BATCH_SHARE / self._workers)
         for job in self.waiting:
             if len(step.jobs) >= size:
                 break
