@@ -92,7 +92,7 @@ def assemble(
 
         marker = Judge(judge)
         notes.append(f"{marker.spec.name} judges proofs, and rejected answers unless the gold is a number.")
-    notes.append(f"Test scores are pass@1 over {samples} samples.")
+    notes.append(f"Test scores are pass@1 over {samples} sample{'s' * (samples > 1)}.")
     return MathTask(
         name=name,
         domain=DOMAIN,

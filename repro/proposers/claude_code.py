@@ -9,7 +9,7 @@ from ..models.types import Usage
 from .base import AgentSettings, Workplace
 from .programs import Event, ProgramProposer, Report
 
-TOOLS = "Bash,Read,Write,Edit,Glob,Grep"  # none for the web, and no subagents
+TOOLS = "Bash,Read,Write,Edit,Glob,Grep"  # none for the web, and none that starts another agent
 
 
 class ClaudeCode:
