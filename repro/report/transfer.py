@@ -41,9 +41,12 @@ def transfer_models(data: StudyData) -> Table | None:
     study, models = data.study, data.held_out_models
     if not models:
         return None
+    titles = {model: model.rstrip("/").rpartition("/")[2] for model in [study.model, *models]}
+    if len(set(titles.values())) < len(titles):
+        titles = {model: model for model in titles}
     places = [
-        _Place(f"test:{study.model}", f"{study.model} (search model)", [study.model], study.tasks),
-        *(_Place(f"test:{model}", model, [model], study.tasks) for model in models),
+        _Place(f"test:{study.model}", f"{titles[study.model]} (search model)", [study.model], study.tasks),
+        *(_Place(f"test:{model}", titles[model], [model], study.tasks) for model in models),
         _Place(HELD_OUT, "Held-out mean", models, study.tasks),
     ]
     note = "The held-out mean leaves out the search model. It is about these models, not models in general."
