@@ -103,7 +103,6 @@ class Context:
     greedy_draw: str = ""  # the same for calls at temperature 0, which only repeats need
     clock: Clock | None = None  # if given, time in services is taken off it
     sampled: int = 0
-    _model_calls: int = 0
     _service_calls: int = 0
 
     async def __call__(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -164,8 +163,7 @@ class Context:
         self, prompts: Sequence[Any], options: dict[str, Any], tools: Sequence[dict[str, Any]] = ()
     ) -> list[Reply]:
         chosen = _Options.model_validate(options)
-        self._model_calls += len(prompts)
-        if self._model_calls > self.calls:
+        if self.account.spent.calls + len(prompts) > self.calls:  # a refused prompt is no call
             raise HarnessFault(f"it passed its limit of {self.calls:,} model calls")
         requests = [self._request(_messages(prompt, chosen.system), chosen, tools) for prompt in prompts]
         try:

@@ -76,6 +76,13 @@ def test_waiting_for_the_model_is_not_on_the_clock_and_examples_overlap(task):
     assert (result.score, slow.most_at_once) == (1, 8)
 
 
+def test_prompts_that_do_not_fit_are_not_counted_as_calls(task):
+    with ChatServer(truth, context_window=100) as server:
+        result = repro.evaluate("bm25", task, server.spec(max_tokens=4), limits={"calls": 1})
+    assert (result.score, result.failed, result.usage.calls) == (1, 0, 8)
+    assert len(server.requests) > 8
+
+
 def test_a_fault_in_learning_that_the_check_could_not_see_fails_every_example(evaluate):
     result = evaluate(harness(learn="assert self.ctx.llm(text) == 'something else'"))
     assert (result.failed, result.score, result.usage.calls) == (8, 0, 1)
