@@ -8,6 +8,12 @@ given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2)))
 FLAGS = $(call given,MODEL,--model "$(MODEL)") $(call given,PROPOSER,--proposer "$(PROPOSER)") \
 	$(call given,SEEDS,--seeds "$(SEEDS)") $(call given,OUT,--out "$(OUT)") \
 	$(call given,YES,--yes) $(call given,DRY_RUN,--dry-run)
+# Ablations need a proposer that reads, and there is none without a key.
+PUBLISHED = $(if $(strip $(FLAGS)),echo "error: a new ablation needs PROPOSER=" >&2; exit 1, \
+	echo "No PROPOSER is named, so nothing is searched: the published ablation's harnesses are tested again." >&2 && \
+	cat results/agent-study/tables/ablation.md && $(BIN)/repro verify results/agent-study \
+	--optimizer meta-harness --optimizer meta-harness-scores --optimizer meta-harness-summaries \
+	--model local/HuggingFaceTB/SmolLM2-135M-Instruct --task symptom2disease --task banking77)
 STUDIES := $(addprefix reproduce-,classification math terminal ablations transfer)
 
 .PHONY: install test lint bench $(STUDIES)
@@ -37,4 +43,4 @@ bench: .venv/installed-dev
 	$(BIN)/python -m tests.speed $(PARTS)
 
 $(STUDIES): reproduce-%: .venv/installed
-	@$(BIN)/repro run $*-$(PROFILE) $(FLAGS)
+	@$(if $(filter ablations-local,$*-$(PROFILE)$(call given,PROPOSER,-named)),$(PUBLISHED),$(BIN)/repro run $*-$(PROFILE) $(FLAGS))

@@ -219,11 +219,16 @@ def transfer(
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--model", "models", multiple=True, help="Only the results of this model; repeat for more.")
 @click.option("--task", "tasks", multiple=True, help="Only the results on this task; repeat for more.")
-def verify(folder: Path, models: tuple[str, ...], tasks: tuple[str, ...]) -> None:
+@click.option(
+    "--optimizer", "optimizers", multiple=True, help="Only this optimizer's choices; repeat for more."
+)
+def verify(
+    folder: Path, models: tuple[str, ...], tasks: tuple[str, ...], optimizers: tuple[str, ...]
+) -> None:
     """Test a study's harnesses again, and report any difference."""
     from ..study.verify import verify_study
     from .console import say
 
-    lines, same = verify_study(folder, models, tasks)
+    lines, same = verify_study(folder, models, tasks, optimizers)
     say("\n".join(lines))
     sys.exit(0 if same else 1)

@@ -15,15 +15,24 @@ from .loading import priced
 from .transfer import recorded_setup, reload_tasks, transfer_evaluators
 
 
-def verify_study(path: Path, models: Sequence[str] = (), names: Sequence[str] = ()) -> tuple[list[str], bool]:
+def verify_study(
+    path: Path, models: Sequence[str] = (), names: Sequence[str] = (), optimizers: Sequence[str] = ()
+) -> tuple[list[str], bool]:
     """One line for each recorded test, and whether all came out the same. The study's folder is only read.
 
-    `models` and the task `names` narrow it to a part of the results.
+    `models`, the task `names` and `optimizers` narrow it to a part of the results.
     """
     published = StudyFolder(path)
     record = published.study()
     setup = recorded_setup(record)
     recorded = _recorded(path, models, names)
+    for name in set(optimizers) - record.optimizers.keys():
+        raise unknown("optimizer", name, record.optimizers)
+    if optimizers:
+        choices = {run.selected for run in published.runs() if run.optimizer in optimizers}
+        recorded = {key for key in recorded if key[0] in choices}
+    if not recorded:
+        raise ReproError(f"{path} has no test results to verify")
     harnesses = sorted(file.stem for file in (path / "harnesses").glob("*.py"))
     for harness in harnesses:
         if source_hash(published.harness_file(harness).read_bytes().decode()) != harness:
@@ -63,6 +72,4 @@ def _recorded(path: Path, models: Sequence[str], tasks: Sequence[str]) -> set[tu
         for name in set(wanted) - known:
             raise unknown(kind, name, known)
         cards = [card for card in cards if getattr(card, kind) in (wanted or known)]
-    if not cards:
-        raise ReproError(f"{path} has no test results to verify")
     return {(card.harness, card.model, card.task) for card in cards}

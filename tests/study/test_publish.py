@@ -34,6 +34,7 @@ def test_a_published_study(tmp_path):
         assert not [file for file in public.rglob("*.*") if b"of the set is painted" in file.read_bytes()]
         assert len(list(public.glob("opro-seed0/candidates/*/harness.py"))) == 4
         assert verify_study(public)[1]
+        assert verify_study(public, optimizers=["opro"])[0][-1].startswith("1 of 1 ")
     assert "not an empty folder" in cli("publish", out, public).stderr
 
 
