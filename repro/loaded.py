@@ -95,10 +95,13 @@ class LoadedHarness:
         limits = self._setting.limits
         context = replace(
             self._context, trace=Trace(), sampled_draw=digest(text), sampled=0, calls=limits.calls,
-            _model_calls=0, _service_calls=0,
+            account=uncapped(), _service_calls=0,
         )  # fmt: skip
-        async with self._session.fork() as fork:
-            return await fork.answer(text, example_seed(text, 0), context, Clock(limits.seconds))
+        try:
+            async with self._session.fork() as fork:
+                return await fork.answer(text, example_seed(text, 0), context, Clock(limits.seconds))
+        finally:
+            self._account.charge(context.account.spent)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         self._session.clock, self._context.trace = Clock(self._setting.limits.learn_seconds), Trace()

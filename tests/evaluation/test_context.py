@@ -186,3 +186,9 @@ def test_a_loaded_harness_answers_as_it_did_when_scored(task, server, evaluate):
         own.predict("this gate is painted blue")
     assert "Name the colour." in prompt_of(server.requests[-1])
     assert "the gate is painted green" in prompt_of(server.requests[-1])
+
+
+def test_a_loaded_harness_has_the_limit_on_calls_for_each_input(server):
+    with repro.load_harness("zero-shot", server.spec()) as loaded:
+        assert {loaded.predict(f"{n} is painted red") for n in range(70)} == {"red"}
+        assert loaded.usage.calls == 70
