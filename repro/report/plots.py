@@ -222,7 +222,7 @@ def _heat_map(table: Table) -> _Drawing:
     axes.set_xticks(range(len(columns)), titles, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(table.rows)), [_label(row["name"]) for row in table.rows])
     axes.spines[:].set_visible(False)
-    figure.colorbar(image, label="Gain over the first hand-built harness, points")
+    figure.colorbar(image, label="Gain, points")
     caption = "Test score in %, and below it the gain. A star marks a gain whose 95% interval leaves out 0."
     return _Drawing(table.name, table.name, caption, figure)
 
