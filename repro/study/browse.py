@@ -13,6 +13,8 @@ from ..evaluation.result import trace_file
 from ..records import CandidateRecord, StudyFolder
 from ..search.history import frontier_of, ranked
 
+NO_EXAMPLES = "This folder has no results of {} on single search examples."
+
 
 @dataclass(frozen=True)
 class Found:
@@ -110,12 +112,14 @@ class Browser:
             heading = (
                 f"Failures: {len(missed)} of {len(examples)} search examples (--example ID prints a trace)"
             )
-            parts.append("\n".join([heading, *lines]))
+            parts.append("\n".join([heading, *lines]) if examples else NO_EXAMPLES.format(found.label))
         return "\n\n".join(parts)
 
     def trace(self, name: str, example: str) -> str:
         found = self.find(name)
         examples = found.examples()
+        if not examples:
+            raise ReproError(NO_EXAMPLES.format(found.label))
         if example not in examples:
             raise unknown(f"search example of {found.label}", example, examples)
         files = (trace_file(example, sample) for sample in range(len(examples[example])))
@@ -129,11 +133,10 @@ class Browser:
         )
         before, after = a.scores(), b.scores()
         shared = [id for id in before if id in after]
-        lines = [
-            *(list(code) or ["The code is the same."]),
-            "",
-            f"Search examples that both ran: {len(shared)}",
-        ]
+        lines = [*(list(code) or ["The code is the same."]), ""]
+        if not (before and after):
+            return "\n".join([*lines, NO_EXAMPLES.format(b.label if before else a.label)])
+        lines.append(f"Search examples that both ran: {len(shared)}")
         old, new = a.examples(), b.examples()
         for title, sign in (("Fixed", 1), ("Broken", -1)):
             flipped = [id for id in shared if sign * (after[id] - before[id]) > 0]

@@ -11,6 +11,7 @@ from ..data.sampling import subsample
 from ..errors import ReproError, unknown
 from ..evaluation.source import MAX_CHARACTERS
 from ..models import prices
+from ..models.names import check_name
 from ..models.spec import OPERATIONAL, ModelSpec
 from ..records import TaskRecord
 from ..task import Domain, Task
@@ -117,6 +118,7 @@ def priced(spec: ModelSpec, frozen: dict[str, Any] | None = None) -> ModelSpec:
     """With its price: the user's, or else the one in a study's `frozen` settings, or else today's."""
     if spec.price is None and frozen and frozen.get("name") == spec.name:
         return spec.model_copy(update={"price": ModelSpec.model_validate(frozen).price})
+    check_name(spec)
     return spec.model_copy(update={"price": prices.resolve(spec)})
 
 

@@ -142,6 +142,19 @@ def test_eval_prints_one_object_that_counts_cached_calls_too(done, tmp_path):
     assert "1 x AssertionError" in cli(*arguments, env=env).stdout
 
 
+@pytest.mark.parametrize("name", ["opnai/gpt-4o", "gpt-4o"])
+def test_a_wrong_model_name_is_one_line_in_every_command(done, copy, name):
+    for words in (
+        ["eval", "bm25", "--task", "helpdesk"],
+        ["transfer", copy],
+        ["run", done.home / "study.toml", "--dry-run"],
+    ):
+        said = cli(*words, "--model", name).stderr
+        assert (said.count("\n"), "openai" in said) == (1, True), said
+    with pytest.raises(repro.ReproError, match="openai"):
+        repro.load_harness("bm25", name)
+
+
 def test_list_names_everything():
     listed = cli("list").stdout
     assert all(

@@ -35,6 +35,8 @@ def test_a_published_study(tmp_path):
         assert len(list(public.glob("opro-seed0/candidates/*/harness.py"))) == 4
         assert verify_study(public)[1]
         assert verify_study(public, optimizers=["opro"])[0][-1].startswith("1 of 1 ")
+    for words in (["show", public, "opro"], ["diff", public, "opro", "seed"]):
+        assert cli(*words).stdout.endswith("on single search examples.\n")
     assert "not an empty folder" in cli("publish", out, public).stderr
 
 
