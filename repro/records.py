@@ -164,6 +164,9 @@ class StudyFolder:
     def test_folder(self, harness: str, model: str, task: str) -> Path:
         return self.path / "test" / slug(model) / slug(task) / harness
 
+    def scorecard_files(self) -> list[Path]:
+        return list(self.path.glob("test/*/*/*/scores.json"))
+
     def scorecard(self, harness: str, model: str, task: str) -> Scorecard | None:
         file = self.test_folder(harness, model, task) / "scores.json"
         return Scorecard.load(file) if file.exists() else None

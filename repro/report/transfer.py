@@ -108,11 +108,12 @@ def _row(data: StudyData, entry: Entry, places: Sequence[_Place], reference: Ent
             row |= with_interval(place.key, stats.interval(_scores(results)))
             if reference and entry is not reference and (base := place.tested(data, reference)):
                 row |= with_interval(place.gain, stats.difference(_scores(results), _scores(base)))
-    held_out = [card for tested in places[-1].tested(data, entry) for card in tested.all]
+    by_model = places[-1].tested(data, entry)
+    held_out = [card for tested in by_model for card in tested.all]
     flags = ["incomplete"] * (fewest < expected)
     if held_out and stats.no_signal(
         mean(score for card in held_out for score in card.scores.values()) or 0,
-        sum(task.shape[1] for task in _scores(places[-1].tested(data, entry))),
+        sum(task.shape[1] for task in _scores(by_model)),
     ):
         flags.append("no signal")
     return row | {"failed": sum(card.failed for card in held_out), "flags": ", ".join(flags)}

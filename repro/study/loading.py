@@ -42,28 +42,38 @@ def load_task(choice: TaskChoice, domain: str, sizes: Subsample) -> tuple[Task, 
     whole = _open(choice, domain)
     if not isinstance(whole, Task):
         raise ReproError(f"{choice.task} must return a repro.Task, not {type(whole).__name__}")
-    task = copy.copy(whole)
     for split in SPLITS:
         examples = whole.split(split)
         for id, count in Counter(example.id for example in examples).most_common(1):
             if count > 1:
                 raise ReproError(
-                    f"task {task.name}: the {split} split has {count} examples with the id {id!r}"
+                    f"task {whole.name}: the {split} split has {count} examples with the id {id!r}"
                 )
         if split != "train" and not examples:
-            raise ReproError(f"task {task.name} has no {split} examples")
-        if (size := getattr(sizes, split)) and size < len(examples):
-            setattr(task, split, subsample(examples, size))
+            raise ReproError(f"task {whole.name} has no {split} examples")
+    return drawn(whole, sizes, _sizes(whole))
+
+
+def drawn(whole: Task, sizes: Subsample, full_sizes: dict[str, int]) -> tuple[Task, TaskRecord]:
+    """A copy of the task with at most `sizes` examples, and its record."""
+    task = copy.copy(whole)
+    for split in SPLITS:
+        if (size := getattr(sizes, split)) and size < len(whole.split(split)):
+            setattr(task, split, subsample(whole.split(split), size))
     return task, TaskRecord(
         name=task.name,
         domain=task.domain.name,
         version=task.version(),
-        sizes={split: len(task.split(split)) for split in SPLITS},
-        full_sizes={split: len(whole.split(split)) for split in SPLITS},
+        sizes=_sizes(task),
+        full_sizes=full_sizes,
         samples=task.samples,
         labels=None if task.labels is None else len(task.labels),
         notes=list(task.notes),
     )
+
+
+def _sizes(task: Task) -> dict[str, int]:
+    return {split: len(task.split(split)) for split in SPLITS}
 
 
 def _open(choice: TaskChoice, default_domain: str) -> object:

@@ -24,7 +24,7 @@ def publish_study(path: Path, destination: Path) -> list[Path]:
     audit = Audit([_all_examples(task) for task in reload_tasks(record, recorded_setup(record))])
     sources = [*path.glob("harnesses/*.py"), *path.glob("*/candidates/*/harness.py")]
     quoting = sorted(file for file in sources if audit.leaks(file.read_bytes().decode()))
-    for file in {study.record_file, *path.glob("test/*/*/*/scores.json"), *sources}.difference(quoting):
+    for file in {study.record_file, *study.scorecard_files(), *sources}.difference(quoting):
         target = destination / file.relative_to(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, target)

@@ -1,22 +1,20 @@
 """A finished study's harnesses, frozen, on models and tasks that the search never met."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import models
-from ..data.sampling import subsample
 from ..errors import ReproError
 from ..evaluation.evaluator import ConfinedEvaluator
 from ..models.spec import ModelSpec
-from ..records import StudyFolder, StudyRecord, TaskRecord
+from ..records import StudyFolder, StudyRecord
 from ..storage import digest
 from ..task import Task
 from .bench import Bench, open_bench
-from .config import Setup, TaskChoice, Transfer, parse
+from .config import Setup, Subsample, TaskChoice, Transfer, parse
 from .held_out import chosen, hold_tests, sittings
-from .loading import anchored, deciding, load_tasks, priced, require_compatible
+from .loading import anchored, deciding, drawn, load_tasks, priced, require_compatible
 from .resume import sole_writer
 
 
@@ -97,10 +95,12 @@ def transfer_evaluators(bench: Bench, tasks: Sequence[Task], wanted: Transfer) -
             raise ReproError(f"{folder.path} has results on other data named {task.name!r}; rename the file")
     require_compatible([*record.tasks, *known.values()])
     specs = [held_out_spec(setup, choice, tasks) for choice in wanted.models if choice.name != record.model]
-    drawn = {spec.name: _drawn(tasks, record.tasks, wanted.subsample.get(spec.name)) for spec in specs}
+    tasks_of = {}
     for spec in specs:
         models.check(spec)
-        parts = [part for _, part in drawn[spec.name]]
+        sizes = Subsample(test=wanted.subsample.get(spec.name))
+        pairs = [drawn(task, sizes, r.full_sizes) for task, r in zip(tasks, record.tasks, strict=True)]
+        tasks_of[spec.name], parts = [task for task, _ in pairs], [part for _, part in pairs]
         identity = digest([deciding(spec) | {"price": None}, [part.version for part in parts]])[:12]
         if _has_results(folder, spec.name, record) and record.transfer_identities.get(spec.name) != identity:
             raise ReproError(
@@ -109,10 +109,10 @@ def transfer_evaluators(bench: Bench, tasks: Sequence[Task], wanted: Transfer) -
             )
         record.transfer_identities[spec.name] = identity
         record.transfer_subsamples.pop(spec.name, None)
-        if parts != record.tasks:
+        if [part.sizes for part in parts] != [whole.sizes for whole in record.tasks]:
             record.transfer_subsamples[spec.name] = parts
 
-    evaluators = [bench.evaluator(spec, [task for task, _ in drawn[spec.name]]) for spec in specs]
+    evaluators = [bench.evaluator(spec, tasks_of[spec.name]) for spec in specs]
     if held_out:
         own = priced(setup.spec(setup.model), record.settings["model"])
         evaluators.append(bench.evaluator(own, [task for task, _ in held_out]))
@@ -123,19 +123,6 @@ def transfer_evaluators(bench: Bench, tasks: Sequence[Task], wanted: Transfer) -
     record.source["transfer"] = _joined(record.source.get("transfer", {}), specs, wanted.tasks, record)
     record.save(folder.record_file)
     return evaluators
-
-
-def _drawn(
-    tasks: Sequence[Task], records: Sequence[TaskRecord], size: int | None
-) -> list[tuple[Task, TaskRecord]]:
-    """The study's tasks, each with at most `size` of its test examples."""
-    drawn = []
-    for whole, record in zip(tasks, records, strict=True):
-        task = copy.copy(whole)
-        task.test = subsample(whole.test, size or len(whole.test))
-        changes = {"version": task.version(), "sizes": record.sizes | {"test": len(task.test)}}
-        drawn.append((task, record.model_copy(update=changes)))
-    return drawn
 
 
 def _joined(

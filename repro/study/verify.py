@@ -25,12 +25,7 @@ def verify_study(
     published = StudyFolder(path)
     record = published.study()
     setup = recorded_setup(record)
-    recorded = _recorded(path, models, names)
-    for name in set(optimizers) - record.optimizers.keys():
-        raise unknown("optimizer", name, record.optimizers)
-    if optimizers:
-        choices = {run.selected for run in published.runs() if run.optimizer in optimizers}
-        recorded = {key for key in recorded if key[0] in choices}
+    recorded = _recorded(published, models, names, optimizers)
     if not recorded:
         raise ReproError(f"{path} has no test results to verify")
     harnesses = sorted(file.stem for file in (path / "harnesses").glob("*.py"))
@@ -65,11 +60,19 @@ def verify_study(
     return [*lines, f"{agreed} of {total} test results were reproduced exactly."], agreed == total
 
 
-def _recorded(path: Path, models: Sequence[str], tasks: Sequence[str]) -> set[tuple[str, str, str]]:
-    cards = [Scorecard.load(file) for file in path.glob("test/*/*/*/scores.json")]
+def _recorded(
+    folder: StudyFolder, models: Sequence[str], tasks: Sequence[str], optimizers: Sequence[str]
+) -> set[tuple[str, str, str]]:
+    cards = [Scorecard.load(file) for file in folder.scorecard_files()]
     for kind, wanted in (("model", models), ("task", tasks)):
         known = {getattr(card, kind) for card in cards}
         for name in set(wanted) - known:
             raise unknown(kind, name, known)
         cards = [card for card in cards if getattr(card, kind) in (wanted or known)]
+    if optimizers:
+        entered = folder.study().optimizers
+        for name in set(optimizers) - entered.keys():
+            raise unknown("optimizer", name, entered)
+        choices = {run.selected for run in folder.runs() if run.optimizer in optimizers}
+        cards = [card for card in cards if card.harness in choices]
     return {(card.harness, card.model, card.task) for card in cards}
