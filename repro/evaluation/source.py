@@ -1,6 +1,7 @@
 """What can be told from a harness's text without running it."""
 
 import ast
+import threading
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -30,12 +31,21 @@ warnings.filterwarnings(
 )  # a model's stray backslashes are not the user's concern
 
 
+_parsing = threading.RLock()
+
+
+def _parse(source: str) -> ast.Module:
+    """One at a time: Python 3.11 raises `SystemError` if a thread parses while another is part way."""
+    with _parsing:
+        return ast.parse(source, "harness.py")
+
+
 @lru_cache(maxsize=16)
 def syntax_fault(source: str) -> str | None:
     if len(source) > MAX_CHARACTERS:
         return f"the file has {len(source):,} characters, and the limit is {MAX_CHARACTERS:,}"
     try:
-        ast.parse(source, "harness.py")
+        _parse(source)
     except SyntaxError as error:
         return f"SyntaxError on line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError, MemoryError) as error:
@@ -47,7 +57,7 @@ def syntax_fault(source: str) -> str | None:
 def imported_modules(source: str) -> list[str]:
     """Every module that the source imports anywhere, so that they can be loaded once, before the forks."""
     names: list[str] = []
-    for node in ast.walk(ast.parse(source, "harness.py")):
+    for node in ast.walk(_parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
@@ -60,7 +70,7 @@ def keeps_to_itself(source: str) -> bool:
     """Whether all the state that the source can plainly change lies in its own objects and module."""
     if any(name.partition(".")[0] not in _STATELESS for name in imported_modules(source)):
         return False
-    nodes = list(ast.walk(ast.parse(source, "harness.py")))
+    nodes = list(ast.walk(_parse(source)))
     imported = {(n.asname or n.name).partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
     owners = {node.value for node in nodes if isinstance(node, ast.Attribute)}
     modules = {n.asname or n.name for node in nodes if isinstance(node, ast.Import) for n in node.names}
@@ -83,7 +93,7 @@ def keeps_to_itself(source: str) -> bool:
 
 
 def description(source: str) -> str:
-    return (ast.get_docstring(ast.parse(source, "harness.py")) or "").partition("\n")[0]
+    return (ast.get_docstring(_parse(source)) or "").partition("\n")[0]
 
 
 class Choices:
@@ -97,7 +107,7 @@ class Choices:
         self._line_starts = [0]
         for line in self._bytes.splitlines(keepends=True):
             self._line_starts.append(self._line_starts[-1] + len(line))
-        for node in [] if syntax_fault(source) else ast.parse(source, "harness.py").body:
+        for node in [] if syntax_fault(source) else _parse(source).body:
             match node:
                 case ast.AnnAssign(
                     target=ast.Name(name),
