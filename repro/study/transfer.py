@@ -73,11 +73,13 @@ def reload_tasks(record: StudyRecord, setup: Setup) -> list[Task]:
 def held_out_spec(setup: Setup, choice: ModelSpec, tasks: Sequence[Task]) -> ModelSpec:
     """Where it has no setting of its own, a held-out model is called as the search model was.
 
-    A short `max_tokens` carries over only between local models: it would cut off a reasoning model.
+    A short `max_tokens` carries over only between local models: it would cut off a reasoning model. So does
+    `context_window`, which for a local model is a cut that the study chose, and for others a fact.
     """
     spec, search = setup.spec(choice), setup.spec(setup.model)
     longer = (search.max_tokens or 0) > min(task.max_tokens for task in tasks)
-    inherited = ["temperature", *["max_tokens"] * (longer or spec.provider == search.provider == "local")]
+    local = spec.provider == search.provider == "local"
+    inherited = ["temperature", *["max_tokens"] * (longer or local), *["context_window"] * local]
     return priced(
         spec.model_copy(update={k: getattr(search, k) for k in inherited if getattr(spec, k) is None})
     )

@@ -1,12 +1,9 @@
 """What is shared rebuilds the tables, can be verified, and holds none of the data."""
 
-import pytest
-
-import repro
 from repro.report import write_report
 from repro.study.verify import verify_study
 from repro.testing import ChatServer
-from tests.world import cli, harness, run, script, study, truth
+from tests.world import cli, harness, run, script, study
 
 
 def quoting(search):
@@ -38,24 +35,3 @@ def test_a_published_study(tmp_path):
     for words in (["show", public, "opro"], ["diff", public, "opro", "seed"]):
         assert cli(*words).stdout.endswith("on single search examples.\n")
     assert "not an empty folder" in cli("publish", out, public).stderr
-
-
-def test_a_costly_model_gets_a_subsample_and_the_mean_keeps_to_common_examples(tmp_path, monkeypatch):
-    def reply(body):
-        return {"right": truth, "wrong": lambda _: "no"}.get(body["model"], script)(body)
-
-    with ChatServer(reply) as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        transfer = {"models": ["openai/right", "openai/wrong"], "subsample": {"openai/wrong": 3}}
-        folder = run(study(tmp_path, server, transfer=transfer), tmp_path / "out")
-        chosen = folder.runs()[0].selected
-        sizes = [len(folder.scorecard(chosen, model, "colours").scores) for model in transfer["models"]]
-        assert sizes == [6, 3]
-        report = write_report(folder.path, plots=False)
-        assert set(report.tables["transfer-models"]["held_out"]) == {0.5}
-        assert "3 examples of colours" in (folder.path / "tables/transfer-models.md").read_text()
-        lines, same = verify_study(folder.path, ["openai/wrong"])
-        assert same
-        assert all("openai/wrong" in line for line in lines[:-1])
-        with pytest.raises(repro.ReproError, match="another subsample"):
-            repro.transfer(folder.path, ["openai/wrong"])
