@@ -39,10 +39,7 @@ class Tested:
 
     @cached_property
     def scores(self) -> stats.Scores:
-        return [
-            np.array([[card.scores[key] for key in sorted(card.scores)] for card in task])
-            for task in zip(*self.cards, strict=True)
-        ]
+        return mean_scores([self])
 
     @property
     def score(self) -> float:
@@ -75,6 +72,17 @@ class Tested:
                 return None
             costs.append(card.usage.usd / attempts(card) + card.learning.usd / len(card.scores))
         return fmean(costs)
+
+
+def mean_scores(by_model: Sequence[Tested]) -> stats.Scores:
+    """Models are averaged within each example that all of them got, and add no sample size."""
+    scores = []
+    for task in zip(*(zip(*tested.cards, strict=True) for tested in by_model), strict=True):
+        common = sorted(set.intersection(*(set(cards[0].scores) for cards in task)))
+        scores.append(
+            np.mean([[[card.scores[id] for id in common] for card in cards] for cards in task], axis=0)
+        )
+    return scores
 
 
 def attempts(card: Scorecard) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from ..records import TaskRecord
 from . import stats
 from .comparison import CONTEXT, FLAGS, NAME
-from .data import Entry, StudyData, Tested
+from .data import Entry, StudyData, Tested, mean_scores
 from .notes import coverage, task_notes
 from .table import Column, Row, Table, mean, with_interval
 
@@ -105,29 +105,18 @@ def _row(data: StudyData, entry: Entry, places: Sequence[_Place], reference: Ent
         results = place.tested(data, entry)
         fewest = min(fewest, len(results[0].cards) if results else 0)
         if results:
-            row |= with_interval(place.key, stats.interval(_scores(results)))
+            row |= with_interval(place.key, stats.interval(mean_scores(results)))
             if reference and entry is not reference and (base := place.tested(data, reference)):
-                row |= with_interval(place.gain, stats.difference(_scores(results), _scores(base)))
+                row |= with_interval(place.gain, stats.difference(mean_scores(results), mean_scores(base)))
     by_model = places[-1].tested(data, entry)
     held_out = [card for tested in by_model for card in tested.all]
     flags = ["incomplete"] * (fewest < expected)
     if held_out and stats.no_signal(
         mean(score for card in held_out for score in card.scores.values()) or 0,
-        sum(task.shape[1] for task in _scores(by_model)),
+        sum(task.shape[1] for task in mean_scores(by_model)),
     ):
         flags.append("no signal")
     return row | {"failed": sum(card.failed for card in held_out), "flags": ", ".join(flags)}
-
-
-def _scores(by_model: Sequence[Tested]) -> stats.Scores:
-    """Models answer the same examples, so they are averaged within an example and add no sample size."""
-    scores = []
-    for task in zip(*(zip(*tested.cards, strict=True) for tested in by_model), strict=True):
-        common = sorted(set.intersection(*(set(cards[0].scores) for cards in task)))
-        scores.append(
-            np.mean([[[card.scores[id] for id in common] for card in cards] for cards in task], axis=0)
-        )
-    return scores
 
 
 def streams(data: StudyData) -> list[tuple[Entry, str, stats.Array]]:
