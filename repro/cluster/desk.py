@@ -6,12 +6,10 @@ from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 from ..evaluation.context import in_thread
-from ..evaluation.evaluator import Traced
 from ..evaluation.result import Outcome
-from ..evaluation.store import OutcomeStore
+from ..evaluation.store import Outcomes, Traced
 from ..models.types import Model, Reply, Request, Usage
 from ..search.budget import Bill
 from ..task import Attempt, Grade, Task
@@ -27,7 +25,7 @@ class Common:
         self,
         tasks: Sequence[Task],
         models: Mapping[str, Model],
-        store: OutcomeStore,
+        store: Outcomes,
         tick: Callable[[], None],
         at_once: int | None,
     ) -> None:
@@ -35,7 +33,6 @@ class Common:
         self.examples = {(task.name, example.id): example for task in tasks for example in task.search}
         self.models, self.store, self.tick = models, store, tick
         self.slots = asyncio.Semaphore(at_once) if at_once else nullcontext()
-        self.locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 class Desk:
@@ -127,11 +124,10 @@ class Desk:
         assert claiming
         held.callback(claiming.cancel)  # it may be released before it is granted
         await held.enter_async_context(self._common.slots)
-        await held.enter_async_context(self._common.locks.setdefault(key, asyncio.Lock()))
-        return self._common.store.get(key, f"{key}@{seed}")
+        return await held.enter_async_context(self._common.store.claim(key, seed))
 
-    async def put(self, key: str, outcome: Outcome, trace: str) -> None:
-        self._common.store.put(key, outcome, trace)
+    async def put(self, key: str, seed: int, outcome: Outcome, trace: str) -> None:
+        self._common.store.put(key, seed, outcome, trace)
 
     async def release(self, handle: int) -> None:
         self._attempts.pop(handle, None)

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from ..proposers.chat import ChatProposer
 from ..records import RunRecord
 from ..search.budget import Bill
 from ..search.run import Arena
+from ..study.bench import Bench
 from ..study.plan import Plan
 from .connect import ray
 from .desk import Common, Desk
@@ -35,9 +35,7 @@ _Actor = ray.remote(num_cpus=1, max_concurrency=4, scheduling_strategy="SPREAD")
 class RayExecutor:
     """Building it spends nothing, and raises `ReproError` if the study cannot run on every node."""
 
-    def __init__(
-        self, plan: Plan, arena: Arena, evaluator: ConfinedEvaluator, tick: Callable[[], None]
-    ) -> None:
+    def __init__(self, plan: Plan, arena: Arena, evaluator: ConfinedEvaluator, bench: Bench) -> None:
         self._folder, self._watch = plan.folder, arena.watch
         study, models = plan.study, {"harness": evaluator.model}
         proposer: Any = plan.proposer
@@ -46,8 +44,7 @@ class RayExecutor:
             proposer = RemoteModel("proposer", arena.proposer.model, proposer)
         capped = study.concurrency or any(task.concurrency for task in plan.tasks)
         at_once = evaluator.concurrency if capped else None
-        assert evaluator._store
-        self._common = Common(plan.tasks, models, evaluator._store, tick, at_once)
+        self._common = Common(plan.tasks, models, bench.store, bench.progress.tick, at_once)
         homes = {inspect.getmodule(getattr(e.optimize, "func", None)) for e in plan.optimizers.values()}
         modules = sorted(m.__name__ for m in homes - set(own_modules()) if m and m.__name__ != "__main__")
         kit = Kit(

@@ -1,17 +1,16 @@
 """What a run on a worker has in place of the things that stay with the driver."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from ..evaluation.evaluator import ConfinedEvaluator, Traced
 from ..evaluation.result import Outcome
-from ..evaluation.store import OutcomeStore
-from ..meter import Account, Payment
-from ..models.client import CachedModel
+from ..evaluation.store import Traced
+from ..meter import Payment
+from ..models.client import ceiling
 from ..models.spec import ModelSpec
 from ..models.types import Model, Reply, Request, Usage
 from ..search.budget import Bill
@@ -19,7 +18,7 @@ from ..task import Attempt, Example, Grade, Services, Task
 from .link import Link
 
 
-class RemoteModel(CachedModel):
+class RemoteModel:
     """The driver's model, with its key, its cache and its endpoint's limit. `ceiling` needs none of them."""
 
     link: Link
@@ -27,7 +26,7 @@ class RemoteModel(CachedModel):
     def __init__(self, role: str, model: Model, spec: ModelSpec) -> None:
         self.name, self.identity = model.name, model.identity
         self.context_window, self.concurrency = model.context_window, model.concurrency
-        self.spec, self._role, self._price = spec, role, spec.price
+        self.spec, self._role = spec, role
 
     async def complete(self, request: Request) -> Reply:
         receipt = self.link.number()
@@ -36,6 +35,9 @@ class RemoteModel(CachedModel):
             # The caller pays before the loop turns again, so both messages leave in one batch.
             self.link.post("received", receipt)
         return reply
+
+    def ceiling(self, request: Request) -> Usage:
+        return ceiling(request, self.spec.price)
 
     async def close(self) -> None:
         pass
@@ -117,33 +119,14 @@ def remote_task(task: Task) -> RemoteTask:
     )
 
 
-class _Claimed(OutcomeStore):
-    """The driver's outcomes, for the keys that this run holds."""
+class RemoteOutcomes:
+    """The driver's outcomes, so that each attempt is made once in the whole cluster."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self.found: dict[str, Traced | None] = {}
 
-    def get(self, *keys: str) -> Traced | None:
-        return self.found[keys[0]]
+    def claim(self, key: str, seed: int) -> AbstractAsyncContextManager[Traced | None]:
+        return self._link.holding("claim", key, seed)
 
-    def put(self, key: str, outcome: Outcome, trace: str) -> None:
-        self._link.post("put", key, outcome, trace)
-
-
-class RemoteEvaluator(ConfinedEvaluator):
-    """Runs harnesses on the worker, and each attempt once in the whole cluster."""
-
-    def __init__(self, tasks: Sequence[Task], model: RemoteModel, **options: Any) -> None:
-        self._link, self._claimed = model.link, _Claimed(model.link)
-        tick = partial(model.link.post, "tick")
-        super().__init__(tasks, model, model.spec, store=self._claimed, tick=tick, **options)
-
-    async def _once(
-        self, key: str, seed: int, account: Account, work: Callable[[], Awaitable[Traced]]
-    ) -> Traced:
-        async with self._link.holding("claim", key, seed) as self._claimed.found[key]:
-            try:
-                return await super()._once(key, seed, account, work)
-            finally:
-                del self._claimed.found[key]
+    def put(self, key: str, seed: int, outcome: Outcome, trace: str) -> None:
+        self._link.post("put", key, seed, outcome, trace)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 from .. import sandbox
 from ..errors import ReproError
 from ..evaluation.context import can_embed
+from ..evaluation.evaluator import ConfinedEvaluator
 from ..loop import wait
 from ..proposers.base import AgentSettings, Proposer, Workplace
 from ..proposers.choose import open_proposer
@@ -26,7 +28,7 @@ from ..storage import digest, source_hash
 from . import mirror
 from .link import Failure, Link, Message
 from .modules import DriverImporter
-from .remote import RemoteBill, RemoteEvaluator, RemoteModel, RemoteTask
+from .remote import RemoteBill, RemoteModel, RemoteOutcomes, RemoteTask
 
 
 def machine(modules: Sequence[str]) -> dict[str, str]:
@@ -132,7 +134,15 @@ class Worker:
                 link.ask("write", pieces)
 
         with ExitStack() as stack:
-            evaluator = RemoteEvaluator(kit.tasks, kit.model, limits=kit.limits, concurrency=kit.concurrency)
+            evaluator = ConfinedEvaluator(
+                kit.tasks,
+                kit.model,
+                kit.model.spec,
+                limits=kit.limits,
+                concurrency=kit.concurrency,
+                store=RemoteOutcomes(link),
+                tick=partial(link.post, "tick"),
+            )
             stack.callback(lambda: wait(evaluator.close()))
             arena = Arena(
                 tasks=kit.tasks,

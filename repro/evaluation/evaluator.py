@@ -24,11 +24,10 @@ from .pool import Pool
 from .reliance import reliance_fault
 from .result import Job, Outcome
 from .session import SessionLost
-from .store import OutcomeStore
+from .store import Outcomes, Traced
 
 T = TypeVar("T")
 
-Traced = tuple[Outcome, str]
 Check = Callable[[str, Setting], Awaitable[str | None]]
 
 
@@ -43,7 +42,7 @@ class ConfinedEvaluator:
         *,
         limits: Mapping[str, Any] | None = None,
         concurrency: int | None = None,
-        store: OutcomeStore | None = None,
+        store: Outcomes | None = None,
         tick: Callable[[], None] = lambda: None,  # called as each attempt ends
     ) -> None:
         self.model, self._store, self._tick, self._deadline = model, store, tick, spec.retry_seconds
@@ -78,7 +77,7 @@ class ConfinedEvaluator:
 
     async def _checked(self, check: Check, source: str) -> str | None:
         key = f"{check.__name__}/{source_hash(source)}"
-        async with self._lock(key):
+        async with self._locks.setdefault(key, asyncio.Lock()):
             if key not in self._faults:
                 checks = (partial(check, source, setting) for setting in self.settings.values())
                 faults = await together(map(self.persist, checks))
@@ -160,13 +159,12 @@ class ConfinedEvaluator:
         """Does `work` unless the study already has its outcome, which is then charged just the same."""
         if self._store is None:
             return await self.persist(work)
-        async with self._lock(key):
-            stored = self._store.get(key, f"{key}@{seed}")
+        async with self._store.claim(key, seed) as stored:
             if stored and await account.admits(stored[0].peak):
                 account.spent = stored[0].usage
                 return stored
             outcome, trace = await self.persist(work)
-            self._store.put(f"{key}@{seed}" if outcome.sampled else key, outcome, trace)
+            self._store.put(key, seed, outcome, trace)
             return outcome, trace
 
     async def persist(self, work: Callable[[], Awaitable[T]]) -> T:
@@ -174,9 +172,6 @@ class ConfinedEvaluator:
             return await persist(work, self._deadline)
         except WorldFault as fault:
             raise Outage(str(fault)) from fault
-
-    def _lock(self, key: str) -> asyncio.Lock:
-        return self._locks.setdefault(key, asyncio.Lock())
 
     async def close(self) -> None:
         self._pool.close()

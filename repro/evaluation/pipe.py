@@ -49,7 +49,7 @@ class Pipe:
         self._loop = asyncio.get_running_loop()
         self._pid: int | None = None
         self._queued = 0.0
-        self._exchanges = 0
+        self._used = False
 
     async def greeting(self, own_pids: bool) -> None:
         """Waits for the first message, which is sent before any of the harness's code has run there."""
@@ -89,9 +89,9 @@ class Pipe:
     async def exchange(self, command: dict[str, Any], handler: Handler, clock: Clock) -> Any:
         """Sends a command, serves the harness's calls, and returns its result or raises `HarnessFault`."""
         outgoing = command
-        if self._exchanges:
+        if self._used:
             self._newly_queued()  # earlier waits are not this clock's to have back
-        self._exchanges += 1
+        self._used = True
         while True:
             match await self._turn(outgoing, clock):
                 case {"call": str(name), "args": list(args), "kwargs": dict(kwargs)}:

@@ -12,7 +12,7 @@ from . import prices
 from .answer import Answer, text_of
 from .cache import Cache, Entry
 from .retry import backoff, default_deadline, persist
-from .spec import ModelSpec
+from .spec import ModelSpec, Price
 from .types import Reply, Request, Usage
 
 NULL_TRIES = 5
@@ -76,12 +76,7 @@ class CachedModel:
         return Answer.loads(entry.value).reply(self._price, billed)
 
     def ceiling(self, request: Request) -> Usage:
-        sent = json.dumps([request.messages, request.tools], ensure_ascii=False).encode(errors="replace")
-        prompt = len(sent) + TOKENS_FOR_TEMPLATE + TOKENS_FOR_MESSAGE * len(request.messages)
-        if request.tools:
-            prompt += TOKENS_FOR_TOOLS
-        usd = self._price.most(prompt, request.max_tokens) if self._price else None
-        return Usage(1, prompt, request.max_tokens, usd)
+        return ceiling(request, self._price)
 
     async def close(self) -> None:
         tasks = [flight.task for flight in self._flights.values()]
@@ -130,6 +125,16 @@ class CachedModel:
         if entry.provisional:
             self._still_null.add(key)
         return entry, billed
+
+
+def ceiling(request: Request, price: Price | None) -> Usage:
+    """The most that the request can use: no token is shorter than a byte."""
+    sent = json.dumps([request.messages, request.tools], ensure_ascii=False).encode(errors="replace")
+    prompt = len(sent) + TOKENS_FOR_TEMPLATE + TOKENS_FOR_MESSAGE * len(request.messages)
+    if request.tools:
+        prompt += TOKENS_FOR_TOOLS
+    usd = price.most(prompt, request.max_tokens) if price else None
+    return Usage(1, prompt, request.max_tokens, usd)
 
 
 def _validate(request: Request, spec: ModelSpec) -> None:

@@ -23,7 +23,7 @@ class Bench:
         self.progress = Progress()
         self.bill = stack.enter_context(closing(Bill(folder.path)))
         self.progress.spent.append(lambda: self.bill.total)
-        self._store = stack.enter_context(closing(OutcomeStore(folder.path / "outcomes.sqlite")))
+        self.store = stack.enter_context(closing(OutcomeStore(folder.path / "outcomes.sqlite")))
 
     def model(self, spec: ModelSpec) -> Model:
         model = open_model(spec)
@@ -37,7 +37,7 @@ class Bench:
             spec,
             limits=self.setup.limits.model_dump(exclude_none=True),
             concurrency=self.setup.concurrency,
-            store=self._store,
+            store=self.store,
             tick=self.progress.tick,
         )
         self._stack.callback(lambda: wait(evaluator.close()))

@@ -75,7 +75,7 @@ def run_plan(plan: Plan, executor: str = "local") -> list[RunRecord]:
             if executor == "ray":
                 from ..cluster.executor import RayExecutor
 
-                perform, parallel = RayExecutor(plan, arena, evaluator, bench.progress.tick), PARALLEL_RAY
+                perform, parallel = RayExecutor(plan, arena, evaluator, bench), PARALLEL_RAY
             new = {
                 n: s for n, s in plan.baselines.items() if not folder.harness_file(source_hash(s)).exists()
             }
