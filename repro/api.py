@@ -128,8 +128,7 @@ class Evaluation:
             name = "the harness" if is_source else str(harness)
             require_sound(evaluator, {name: source}, [name])
             if progress:
-                samples = task.samples if self.split == "test" else task.search_samples
-                progress.expect(self.split, len(task.split(self.split)) * samples)
+                progress.expect(self.split, task.attempts(self.split))
                 progress.spent.append(lambda: self.billed)
                 stack.enter_context(progress)
             whole = wait(evaluate_split(evaluator, source, task, self.split, traces, self._pay, self.seed))

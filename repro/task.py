@@ -143,6 +143,17 @@ class Task:
             raise unknown("split", name, splits)
         return splits[name]
 
+    def samples_of(self, split: str) -> int:
+        return self.samples if split == "test" else self.search_samples
+
+    def attempts(self, split: str) -> int:
+        """How many attempts one pass over the split takes."""
+        return len(self.split(split)) * self.samples_of(split)
+
+    @property
+    def has_surroundings(self) -> bool:
+        return type(self).attempt is not Task.attempt
+
     def version(self) -> str:
         """A fingerprint of everything that decides a score. Tables never mix two of them."""
         splits = [

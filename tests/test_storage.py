@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro import ReproError, fenced, shorten
+from repro import ReproError
 from repro.records import slug
 from repro.storage import Appender, read_lines, read_record
 
@@ -22,18 +22,6 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "run.json").write_text('{"format": 99}')
     with pytest.raises(ReproError, match="format 99"):
         read_record(tmp_path / "run.json")
-
-
-@given(st.text(), st.integers(0, 200))
-def test_shortened_text_fits(text, limit):
-    assert len(shorten(text * 9, limit)) <= limit
-    assert shorten(text, len(text)) == text
-
-
-@given(st.text("`a\n"))
-def test_nothing_closes_a_fence_early(text):
-    block = fenced(text)
-    assert block.count(block.rpartition("\n")[2]) == 2
 
 
 @given(st.text(), st.text())

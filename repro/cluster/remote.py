@@ -110,7 +110,7 @@ def remote_task(task: Task) -> RemoteTask:
     inputs, stand_ins = task.rehearsal()
     data = {field.name: getattr(task, field.name) for field in fields(Task)}
     data.update(test=(), domain=replace(task.domain, open=None))
-    return (RemoteTask if type(task).attempt is Task.attempt else SurroundedTask)(
+    return (SurroundedTask if task.has_surroundings else RemoteTask)(
         **data,
         fingerprint=task.version(),
         service_names=list(task.services()),

@@ -120,7 +120,7 @@ class Setting:
     @asynccontextmanager
     async def _surroundings(self, example: Example, source: str) -> AsyncIterator[Attempt]:
         manager = self.task.attempt(example, source)
-        if type(self.task).attempt is Task.attempt:  # nothing to wait for, so no thread
+        if not self.task.has_surroundings:  # nothing to wait for, so no thread
             with manager as attempt:
                 yield attempt
             return

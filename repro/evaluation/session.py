@@ -13,8 +13,9 @@ from typing import Any
 from .. import sandbox
 from ..errors import ReproError, WorldFault
 from ..task import Domain, Limits
+from .choices import Choices
 from .pipe import START_SECONDS, Clock, Closed, Handler, HarnessFault, Pipe
-from .source import Choices, imported_modules, keeps_to_itself
+from .source import imported_modules, keeps_to_itself
 from .worker import OUTPUT_LIMIT
 
 NO_SANDBOX = (

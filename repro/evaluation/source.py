@@ -3,7 +3,6 @@
 import ast
 import threading
 import warnings
-from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 MAX_CHARACTERS = 1_000_000  # discovered harnesses have up to 1,000 lines
@@ -34,7 +33,7 @@ warnings.filterwarnings(
 _parsing = threading.RLock()
 
 
-def _parse(source: str) -> ast.Module:
+def parse(source: str) -> ast.Module:
     """One at a time: Python 3.11 raises `SystemError` if a thread parses while another is part way."""
     with _parsing:
         return ast.parse(source, "harness.py")
@@ -45,7 +44,7 @@ def syntax_fault(source: str) -> str | None:
     if len(source) > MAX_CHARACTERS:
         return f"the file has {len(source):,} characters, and the limit is {MAX_CHARACTERS:,}"
     try:
-        _parse(source)
+        parse(source)
     except SyntaxError as error:
         return f"SyntaxError on line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError, MemoryError) as error:
@@ -57,7 +56,7 @@ def syntax_fault(source: str) -> str | None:
 def imported_modules(source: str) -> list[str]:
     """Every module that the source imports anywhere, so that they can be loaded once, before the forks."""
     names: list[str] = []
-    for node in ast.walk(_parse(source)):
+    for node in ast.walk(parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
@@ -70,7 +69,7 @@ def keeps_to_itself(source: str) -> bool:
     """Whether all the state that the source can plainly change lies in its own objects and module."""
     if any(name.partition(".")[0] not in _STATELESS for name in imported_modules(source)):
         return False
-    nodes = list(ast.walk(_parse(source)))
+    nodes = list(ast.walk(parse(source)))
     imported = {(n.asname or n.name).partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
     owners = {node.value for node in nodes if isinstance(node, ast.Attribute)}
     modules = {n.asname or n.name for node in nodes if isinstance(node, ast.Import) for n in node.names}
@@ -93,53 +92,4 @@ def keeps_to_itself(source: str) -> bool:
 
 
 def description(source: str) -> str:
-    return (ast.get_docstring(_parse(source)) or "").partition("\n")[0]
-
-
-class Choices:
-    """The module-level `NAME: Literal[a, b] = a` lines of a source. Values are held as their source text."""
-
-    def __init__(self, source: str) -> None:
-        self.options: dict[str, list[str]] = {}
-        self.values: dict[str, str] = {}
-        self._spans: dict[str, tuple[int, int]] = {}
-        self._bytes = source.encode(errors="backslashreplace")  # `ast` counts columns in bytes
-        self._line_starts = [0]
-        for line in self._bytes.splitlines(keepends=True):
-            self._line_starts.append(self._line_starts[-1] + len(line))
-        for node in [] if syntax_fault(source) else _parse(source).body:
-            match node:
-                case ast.AnnAssign(
-                    target=ast.Name(name),
-                    annotation=ast.Subscript(
-                        ast.Name("Literal") | ast.Attribute(attr="Literal"), ast.Tuple(options)
-                    ),
-                    value=ast.expr() as value,
-                ):
-                    self._declare(name, options, value)
-
-    def with_values(self, values: Mapping[str, str]) -> str:
-        text = self._bytes
-        for name, (start, end) in sorted(self._spans.items(), key=lambda item: item[1], reverse=True):
-            text = text[:start] + values[name].encode() + text[end:]
-        return text.decode()
-
-    def family(self) -> str:
-        """The same text for a source and all of its variants, and for nothing else."""
-        return self.with_values(
-            {name: self.options[name][0] if v in self.options[name] else v for name, v in self.values.items()}
-        )
-
-    def _declare(self, name: str, options: Iterable[ast.expr], value: ast.expr) -> None:
-        texts = {ast.dump(option): self._bytes[slice(*self._span(option))].decode() for option in options}
-        if len(texts) > 1:
-            self.options[name] = list(texts.values())
-            self._spans[name] = self._span(value)
-            self.values[name] = self._bytes[slice(*self._span(value))].decode()
-            if ast.dump(value) in texts:  # spelled as the file has it, so that the parent is a variant too
-                self.options[name][list(texts).index(ast.dump(value))] = self.values[name]
-
-    def _span(self, node: ast.expr) -> tuple[int, int]:
-        assert node.end_lineno is not None and node.end_col_offset is not None
-        starts = self._line_starts
-        return starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+    return (ast.get_docstring(parse(source)) or "").partition("\n")[0]

@@ -36,7 +36,7 @@ async def evaluate_split(
     pay: Payment,
     seed: int = 0,
 ) -> Whole:
-    samples = task.samples if split == "test" else task.search_samples
+    samples = task.samples_of(split)
     items = list(items_of([task], split).values())
     jobs = [Job(item, split, sample) for item in items for sample in range(samples)]
     learned, trace = await evaluator.learn(source, task, seed, uncapped(pay))

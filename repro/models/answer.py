@@ -3,12 +3,11 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from .spec import Price
-from .types import Message, Reply, ToolCall, Usage
+from .types import Message, Reply, Stop, ToolCall, Usage
 
-Stop = Literal["end", "length", "tools", "refusal"]
 Call = tuple[str, str, dict[str, Any] | None]
 """The fields of a `ToolCall`."""
 Tokens = tuple[int, int, int, int]

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..errors import BadRequest
-from .answer import Answer, Stop, Tokens, counted, parse_arguments, text_of
+from .answer import Answer, Tokens, counted, parse_arguments, text_of
 from .hosted import ErrorReply, Hosted
-from .types import Message, Request
+from .types import Message, Request, Stop
 
 BLOCKS = "anthropic_content"
 """The field of a `Message` that keeps the reply's blocks, since thinking must go back unchanged."""

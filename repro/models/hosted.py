@@ -13,6 +13,7 @@ from ..errors import WorldFault
 from ..storage import digest
 from . import endpoint, prices
 from .answer import Answer
+from .limit import shared_limit
 from .refusals import refusal
 from .spec import ModelSpec
 from .types import Request
@@ -56,7 +57,7 @@ class Hosted(ABC):
         self.concurrency = spec.concurrency or CONCURRENCY
         self._key = endpoint.api_key(spec)
         self._own_limit = asyncio.Semaphore(self.concurrency)
-        self._shared_limit = endpoint.shared_limit(self.url, self.concurrency)
+        self._shared_limit = shared_limit(self.url, self.concurrency)
         self._connecting = asyncio.Lock()
         self._client: Any = None
         self._envelope: dict[str, Any] = {}

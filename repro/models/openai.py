@@ -3,9 +3,9 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from .answer import Answer, Stop, Tokens, counted, parse_arguments, text_of, wire_call
+from .answer import Answer, Tokens, counted, parse_arguments, text_of, wire_call
 from .hosted import DONE, ErrorReply, Hosted
-from .types import Request
+from .types import Request, Stop
 
 REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 MESSAGE_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id", *REASONING}

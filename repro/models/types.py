@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+Stop = Literal["end", "length", "tools", "refusal"]
 Message = dict[str, Any]
 """A chat message in OpenAI's layout: `role`, `content`, and `tool_calls` or `tool_call_id`."""
 
@@ -59,7 +60,7 @@ class ToolCall:
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     text: str
-    stop: Literal["end", "length", "tools", "refusal"]
+    stop: Stop
     usage: Usage
     message: Message  # to append to the conversation; it keeps whatever the provider needs back
     tool_calls: Sequence[ToolCall] = ()

@@ -76,12 +76,17 @@ class Workplace:
     requests: Path  # where `external` puts its request folders
 
 
+PROMPT_LIMIT = 400_000
 REPLY_FORMAT = (
     "Reply with the complete new harness file in one fenced Python code block. Put any reasoning before it."
 )
 
 _BLOCK = re.compile(r"^ {0,3}(`{3,})[ \t]*[\w+]*[ \t]*\n(.*?)^ {0,3}\1`*[ \t]*$", re.DOTALL | re.MULTILINE)
-_HARNESS = re.compile(r"^(class\s+Harness\b|Harness\s*=)", re.MULTILINE)
+DEFINES_HARNESS = re.compile(r"^(class\s+Harness\b|Harness\s*=)", re.MULTILINE)
+
+
+def completion_prompt(kind: str, prompt: str) -> str:
+    return f"{prompt}\n\n{REPLY_FORMAT}" if kind == "propose" else prompt
 
 
 def read_reply(kind: str, text: str, *, truncated: bool = False) -> Answer:
@@ -91,9 +96,9 @@ def read_reply(kind: str, text: str, *, truncated: bool = False) -> Answer:
     if truncated:
         return Answer(text, rejected=["the reply was cut off at its token limit"])
     reply = text.replace("\r\n", "\n")
-    blocks = [block for block in _BLOCK.finditer(reply) if _HARNESS.search(block[2])]
+    blocks = [block for block in _BLOCK.finditer(reply) if DEFINES_HARNESS.search(block[2])]
     if not blocks:
-        if _HARNESS.search(reply) and not syntax_fault(reply):
+        if DEFINES_HARNESS.search(reply) and not syntax_fault(reply):
             return Answer(text, [reply.strip("\n") + "\n"])
         return Answer(text, rejected=["the reply has no closed code block that defines `Harness`"])
     last = blocks[-1]

@@ -8,11 +8,10 @@ from ..loop import together, wait
 from ..models.spec import ModelSpec
 from ..models.types import Model, Request
 from ..text import shorten
-from .base import REPLY_FORMAT, AgentSettings, Answer, Call, read_reply
+from .base import PROMPT_LIMIT, AgentSettings, Answer, Call, completion_prompt, read_reply
 
 MAX_TOKENS = 32_000  # a thousand-line harness, after some reasoning
 CHARACTERS_PER_TOKEN = 2.5  # low for code and English, so that a prompt within the limit nearly always fits
-PROMPT_LIMIT = 400_000
 
 
 class ChatProposer:
@@ -54,7 +53,7 @@ class ChatProposer:
         return Answer(rejected=[f"the proposer refused the request: {fault}"])
 
     def _request(self, call: Call, prompt: str) -> Request:
-        text = f"{prompt}\n\n{REPLY_FORMAT}" if call.kind == "propose" else prompt
+        text = completion_prompt(call.kind, prompt)
         return replace(
             self.defaults,
             messages=[{"role": "system", "content": call.briefing}, {"role": "user", "content": text}],

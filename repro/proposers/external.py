@@ -10,7 +10,7 @@ from ..errors import AwaitingAnswer, ReproError
 from ..loop import wait
 from ..records import slug
 from ..storage import write_record, write_text
-from .base import REPLY_FORMAT, Answer, Call, Workplace, read_reply
+from .base import PROMPT_LIMIT, Answer, Call, Workplace, completion_prompt, read_reply
 from .workspace import OUT, UNREPORTED, Workspace, assignment, fingerprint
 
 REQUEST, ANSWER, DONE = "REQUEST.md", "answer.md", "DONE"
@@ -34,7 +34,7 @@ To pass, leave `{ANSWER}` empty.
 
 
 class External:
-    prompt_limit = 400_000
+    prompt_limit = PROMPT_LIMIT
 
     def __init__(self, workplace: Workplace) -> None:
         self._requests, self._wait = workplace.requests, workplace.settings.wait
@@ -66,13 +66,9 @@ class External:
                 Workspace(partial).fill(call)
             elif call.kind == "propose":
                 Workspace(partial).out.mkdir(parents=True)
-            task = {
-                "ask": call.prompt,
-                "propose": f"{call.prompt}\n\n{REPLY_FORMAT}",
-                "agent": assignment(call),
-            }
+            task = assignment(call) if call.kind == "agent" else completion_prompt(call.kind, call.prompt)
             how = _HANDING_IN.format(how=_HOW[call.kind])
-            write_text(partial / REQUEST, f"{call.briefing}\n\n# The request\n\n{task[call.kind]}\n\n{how}")
+            write_text(partial / REQUEST, f"{call.briefing}\n\n# The request\n\n{task}\n\n{how}")
             write_record(
                 partial / "request.json", {"name": call.name, "kind": call.kind, "count": call.count}
             )

@@ -4,15 +4,15 @@ import itertools
 import random
 from collections.abc import Iterator, Sequence
 
-from ..evaluation.source import Choices
+from ..evaluation.choices import Choices
 from ..storage import source_hash
-from .base import Answer, Call, Workplace
+from .base import PROMPT_LIMIT, Answer, Call, Workplace
 
 TRIES = 200
 
 
 class Mutate:
-    prompt_limit = 400_000
+    prompt_limit = PROMPT_LIMIT
 
     def answer(self, calls: Sequence[Call]) -> list[Answer]:
         seen = set(calls[0].seen)

@@ -19,7 +19,7 @@ from ..models.types import Usage
 from ..sandbox.policy import PROC
 from ..sandbox.shell import SYSTEM_PATH
 from ..storage import cache_dir, digest, read_record, write_record
-from .base import REPLY_FORMAT, AgentSettings, Answer, Call, read_reply
+from .base import PROMPT_LIMIT, AgentSettings, Answer, Call, completion_prompt, read_reply
 from .blocking import persistently, side_by_side
 from .reads import Reads
 from .transcript import Transcript
@@ -63,7 +63,7 @@ class Program(Protocol):
 
 
 class ProgramProposer:
-    prompt_limit = 400_000
+    prompt_limit = PROMPT_LIMIT
 
     def __init__(self, program: Program, settings: AgentSettings) -> None:
         self._program, self._settings = program, settings
@@ -98,7 +98,7 @@ class ProgramProposer:
         return answer
 
     def _complete(self, call: Call, workspace: Workspace) -> Answer:
-        prompt = f"{call.prompt}\n\n{REPLY_FORMAT}" if call.kind == "propose" else call.prompt
+        prompt = completion_prompt(call.kind, call.prompt)
         report = persistently(partial(self._run, call, workspace, prompt))
         if report.error:
             return Answer(rejected=[f"the proposer refused the request: {report.error}"])

@@ -1,13 +1,12 @@
 """Reads a study's folder into a `Report`, and writes its files."""
 
-import uuid
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import unknown
-from ..storage import write_text
+from ..storage import write_bytes, write_text
 from . import formats, searches, transfer
 from .comparison import comparison
 from .data import StudyData
@@ -87,8 +86,8 @@ class Report:
 
             drawn = draw(self._data, self._tables, context)
             for plot in drawn:
-                _write_bytes(self.path / "plots" / f"{plot.name}.png", plot.png)
-                _write_bytes(self.path / "plots" / f"{plot.name}.pdf", plot.pdf)
+                write_bytes(self.path / "plots" / f"{plot.name}.png", plot.png)
+                write_bytes(self.path / "plots" / f"{plot.name}.pdf", plot.pdf)
             _remove_stale(self.path / "plots", [plot.name for plot in drawn], ("png", "pdf"))
             write_text(self.path / "report.html", page(self._data, self._tables, drawn, context))
 
@@ -117,14 +116,3 @@ def _remove_stale(folder: Path, current: Collection[str], kinds: Sequence[str]) 
     for name in set(OPTIONAL).difference(current):
         for kind in kinds:
             (folder / f"{name}.{kind}").unlink(missing_ok=True)
-
-
-def _write_bytes(path: Path, content: bytes) -> None:
-    """Replaces a file in one step."""
-    path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -9,7 +9,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..records import CandidateRecord, RunRecord, slug
+from ..evaluation.result import trace_file
+from ..records import CandidateRecord, RunRecord
 from ..text import shorten
 from .data import StudyData
 
@@ -101,13 +102,13 @@ def _failures(folder: Path) -> tuple[int | None, list[str]]:
     if examples is None:
         return None, []
     missed = [
-        (attempt["error"] is None, key, f".sample{sample + 1}" if sample else "")
+        (attempt["error"] is None, key, sample)
         for key, attempts in examples.items()
         for sample, attempt in enumerate(attempts)
         if attempt["score"] < 1
     ]
     missed.sort(key=lambda miss: miss[0])
-    files = ["/".join(map(slug, key.rsplit("/", 1))) + f"{end}.txt" for _, key, end in missed[:TRACES]]
+    files = [trace_file(key, sample) for _, key, sample in missed[:TRACES]]
     return len(missed), [f"{file}\n{text}" for file in files if (text := _read(folder / "traces" / file))]
 
 

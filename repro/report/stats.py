@@ -31,9 +31,9 @@ def run_means(scores: Scores) -> Array:
     return np.asarray(np.mean([task.mean(axis=1) for task in scores], axis=0))
 
 
-def interval(scores: Scores, alpha: float = ALPHA) -> Estimate:
+def interval(scores: Scores) -> Estimate:
     """The mean over runs, examples and tasks. For one run of one 0/1 task, this is Agresti and Coull's."""
-    return _estimator([task.mean(axis=0) for task in scores], [scores], floor=0)(alpha)
+    return _estimator([task.mean(axis=0) for task in scores], [scores], floor=0)(ALPHA)
 
 
 def difference(a: Scores, b: Scores, alpha: float = ALPHA) -> Estimate:

@@ -42,7 +42,7 @@ def run_search(
 ) -> RunRecord:
     """Runs or resumes a search in `folder`. A crash in the optimizer is recorded; the engine's is raised."""
     history = History(folder, arena.tasks)
-    pass_size = sum(item.task.search_samples for item in history.items.values())
+    pass_size = sum(task.attempts("search") for task in arena.tasks)
     with (
         closing(arena.open_bill(folder)) as bill,
         closing(Journal(folder / "journal.jsonl", arena.stopping)) as journal,

@@ -66,7 +66,7 @@ def _task(task: Task) -> Findings:
     findings: Findings = [(f"task {task.name}: {sizes}", None)]
     for name in ("interface.md", "agent.md"):
         findings.append((name, None if (task.domain.folder / name).is_file() else "it is missing"))
-    if type(task).attempt is Task.attempt:
+    if not task.has_surroundings:
         missed = [e.id for e in task.search if task.grade(e, e.target).score < 1]
         free = [e.id for e in task.search if task.grade(e, "").score == 1]
         findings.append(("the grader accepts each target", f"not for {missed[0]}" if missed else None))

@@ -197,8 +197,8 @@ async def _footprint(plan: Plan, source: str) -> _Footprint:
     for task in plan.tasks:
         learned, example = await _measure(plan, source, task)
         learning += learned
-        search += example * (len(task.search) * task.search_samples)
-        test += example * (len(task.test) * task.samples)
+        search += example * task.attempts("search")
+        test += example * task.attempts("test")
     return _Footprint(learning, search, test)
 
 

@@ -28,10 +28,6 @@ class Sitting:
     def key(self) -> tuple[str, str, str]:
         return self.harness, self.evaluator.model.name, self.task.name
 
-    @property
-    def attempts(self) -> int:
-        return len(self.task.test) * self.task.samples
-
 
 def chosen(folder: StudyFolder) -> list[str]:
     """The hashes of the hand-built harnesses and of each finished run's choice."""
@@ -47,7 +43,7 @@ def sittings(evaluator: ConfinedEvaluator, harnesses: Iterable[str], online: boo
 def hold_tests(bench: Bench, wanted: Sequence[Sitting], phase: str) -> None:
     """Writes a `Scorecard` for each sitting that has none."""
     missing = [sitting for sitting in wanted if not _has_card(bench.folder, sitting)]
-    bench.progress.expect(phase, sum(sitting.attempts for sitting in missing))
+    bench.progress.expect(phase, sum(sitting.task.attempts("test") for sitting in missing))
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def hold(sitting: Sitting) -> None:

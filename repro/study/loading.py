@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ from ..evaluation.source import MAX_CHARACTERS
 from ..models import prices
 from ..models.names import check_name
 from ..models.spec import OPERATIONAL, ModelSpec
-from ..records import TaskRecord
+from ..records import StudyRecord, TaskRecord
 from ..task import Domain, Task
-from .config import Subsample, TaskChoice
+from .config import Setup, Subsample, TaskChoice, parse
 
 SPLITS = ("train", "search", "test")
 PATH_OPTIONS = ("corpus", "file", "folder")
@@ -97,6 +97,22 @@ def load_tasks(choices: Sequence[TaskChoice], domain: str, sizes: Subsample) -> 
     loaded = [load_task(choice, domain, sizes) for choice in choices]
     require_compatible([record for _, record in loaded])
     return loaded
+
+
+def recorded_setup(record: StudyRecord, tables: Mapping[str, Any] | None = None) -> Setup:
+    source = record.source | {"models": {**record.source.get("models", {}), **(tables or {})}}
+    setup: Setup = parse(Setup, source, "the study's record")
+    return setup
+
+
+def reload_tasks(record: StudyRecord, setup: Setup) -> list[Task]:
+    loaded = load_tasks(setup.tasks, setup.domain, setup.subsample)
+    for then, (_, now) in zip(record.tasks, loaded, strict=True):
+        if now.version != then.version:
+            raise ReproError(
+                f"the data of {then.name} has changed since the study ran ({then.version}, now {now.version})"
+            )
+    return [task for task, _ in loaded]
 
 
 def require_compatible(tasks: Sequence[TaskRecord]) -> None:

@@ -5,16 +5,13 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from .. import plugins
 from ..errors import DataUnavailable, ReproError, unknown
-from ..evaluation.context import can_embed
-from ..evaluation.reliance import RULE
+from ..evaluation.choices import Choices
 from ..evaluation.session import NO_SANDBOX, unconfined_by_default
-from ..evaluation.source import Choices
 from ..models.names import check_name
 from ..models.spec import ModelSpec
 from ..proposers.choose import PROGRAMS, UNMETERED
@@ -23,6 +20,7 @@ from ..search.proposing import Brief
 from ..search.search import Search
 from ..storage import digest, source_hash
 from ..task import Limits, Task
+from .brief import write_brief
 from .config import OptimizerChoice, Study, find_study, parse, read_toml
 from .loading import (
     anchored,
@@ -65,11 +63,11 @@ class Plan:
 
     @property
     def pass_size(self) -> int:
-        return sum(len(task.search) * task.search_samples for task in self.tasks)
+        return sum(task.attempts("search") for task in self.tasks)
 
     @property
     def test_size(self) -> int:
-        return sum(len(task.test) * task.samples for task in self.tasks)
+        return sum(task.attempts("test") for task in self.tasks)
 
     def without_waiting(self) -> "Plan":
         agent = self.study.agent.model_copy(update={"wait": False})
@@ -137,7 +135,7 @@ def make_plan(study: str | Path | Mapping[str, Any], out: str | Path | None = No
         optimizers=optimizers,
         seeds=seeds,
         baselines=baselines,
-        brief=_brief(config, tasks, base),
+        brief=write_brief(config, tasks, _limits(config, tasks[0]), base),
     )
     _check_budget(plan)
     return plan
@@ -239,40 +237,6 @@ def _harnesses(study: Study, task: Task, base: Path) -> tuple[dict[str, str], di
 
 def _limits(study: Study, task: Task) -> Limits:
     return replace(task.domain.limits, **study.limits.model_dump(exclude_none=True))
-
-
-def _brief(study: Study, tasks: list[Task], base: Path) -> Brief:
-    folder, limits = tasks[0].domain.folder, _limits(study, tasks[0])
-    parts = [
-        "You write harnesses: the Python code around a frozen language model. The aim is the highest score "
-        "on held-out examples of the tasks below; between equal scores, fewer tokens win. One harness serves "
-        f"all the tasks. The frozen model is {study.model.name.rstrip('/').rpartition('/')[2]}.",
-        *(_describe(task) for task in tasks),
-        (folder / "interface.md").read_text(encoding="utf-8"),
-        files("repro.evaluation").joinpath("context.md").read_text(encoding="utf-8"),
-        f"For each example a harness may use {limits.seconds:g} s of its own time, "
-        f"{limits.calls} model calls, {limits.tokens:,} tokens and {limits.memory_mb} MB.",
-    ]
-    model = study.spec(study.model)
-    if window := model.context_window:
-        reply = model.max_tokens or tasks[0].max_tokens
-        parts.append(f"A prompt and its `max_tokens` ({reply:,} by default) must fit in {window:,} tokens.")
-    if limits.answer_from_reply:
-        if not tasks[0].domain.answers:
-            raise ReproError(f"`limits.answer_from_reply` cannot hold: {tasks[0].name} takes no answer")
-        parts.append(RULE)
-    if can_embed():
-        parts.append("`ctx.embed(texts)` gives one unit-length sentence embedding for each text.")
-    agent = base / study.agent.instructions if study.agent.instructions else folder / "agent.md"
-    if not agent.is_file():
-        raise plugins.missing_file(agent)
-    return Brief("\n\n".join(part.strip() for part in parts), agent.read_text(encoding="utf-8-sig").strip())
-
-
-def _describe(task: Task) -> str:
-    labels = "an open set of answers" if task.labels is None else f"{len(task.labels)} labels"
-    stream = f"\n\nIt has {len(task.train)} training examples and {labels}." if task.domain.learns else ""
-    return f"## Task: {task.name}\n\n{task.instruction}{stream}"
 
 
 def _check_budget(plan: Plan) -> None:

@@ -10,7 +10,7 @@ from ..records import RunRecord, StudyFolder, billed
 from ..search.leakage import Audit
 from ..storage import Appender
 from ..task import Task
-from .transfer import recorded_setup, reload_tasks
+from .loading import recorded_setup, reload_tasks
 
 WITHHELD = "withheld, as it may quote the data"
 

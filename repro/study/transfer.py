@@ -14,7 +14,16 @@ from ..task import Task
 from .bench import Bench, open_bench
 from .config import Setup, Subsample, TaskChoice, Transfer, parse
 from .held_out import chosen, hold_tests, sittings
-from .loading import anchored, deciding, drawn, load_tasks, priced, require_compatible
+from .loading import (
+    anchored,
+    deciding,
+    drawn,
+    load_tasks,
+    priced,
+    recorded_setup,
+    reload_tasks,
+    require_compatible,
+)
 from .resume import sole_writer
 
 
@@ -52,22 +61,6 @@ def transfer_study(
         ]
         with bench.progress:
             hold_tests(bench, due, "transfer")
-
-
-def recorded_setup(record: StudyRecord, tables: Mapping[str, Any] | None = None) -> Setup:
-    source = record.source | {"models": {**record.source.get("models", {}), **(tables or {})}}
-    setup: Setup = parse(Setup, source, "the study's record")
-    return setup
-
-
-def reload_tasks(record: StudyRecord, setup: Setup) -> list[Task]:
-    loaded = load_tasks(setup.tasks, setup.domain, setup.subsample)
-    for then, (_, now) in zip(record.tasks, loaded, strict=True):
-        if now.version != then.version:
-            raise ReproError(
-                f"the data of {then.name} has changed since the study ran ({then.version}, now {now.version})"
-            )
-    return [task for task, _ in loaded]
 
 
 def held_out_spec(setup: Setup, choice: ModelSpec, tasks: Sequence[Task]) -> ModelSpec:

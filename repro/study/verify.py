@@ -11,8 +11,8 @@ from ..records import Scorecard, StudyFolder
 from ..storage import source_hash
 from .bench import open_bench
 from .held_out import hold_tests, sittings
-from .loading import priced
-from .transfer import recorded_setup, reload_tasks, transfer_evaluators
+from .loading import priced, recorded_setup, reload_tasks
+from .transfer import transfer_evaluators
 
 
 def verify_study(

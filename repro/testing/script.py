@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..models.answer import Stop, text_of, wire_call
+from ..models.answer import text_of, wire_call
+from ..models.types import Stop
 
 Body = dict[str, Any]
 

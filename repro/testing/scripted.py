@@ -1,7 +1,6 @@
 """A real search among stand-ins. No process starts and no model is called, so no score is a result."""
 
 import hashlib
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -12,7 +11,7 @@ from pathlib import Path
 from ..evaluation.result import Job, Outcome
 from ..evaluation.source import syntax_fault
 from ..meter import Account, Purse
-from ..proposers.base import Answer, Call, Proposer
+from ..proposers.base import DEFINES_HARNESS, PROMPT_LIMIT, Answer, Call, Proposer
 from ..records import RunRecord
 from ..search.budget import Budget
 from ..search.proposing import Brief
@@ -101,7 +100,7 @@ class ScriptedEvaluator:
     evaluations: list[Evaluation] = field(default_factory=list)
 
     def check(self, source: str) -> str | None:
-        defined = re.search(r"^(class\s+Harness\b|Harness\s*=)", source, re.MULTILINE)
+        defined = DEFINES_HARNESS.search(source)
         return syntax_fault(source) or (None if defined else "the file does not define `Harness`")
 
     async def learn(self, source: str, task: Task, seed: int, account: Account) -> tuple[Outcome, str]:
@@ -168,7 +167,7 @@ def simulate(
     reply: Script | None = None,
     folder: Path | None = None,
     trace: Trace | None = None,
-    prompt_limit: int = 400_000,
+    prompt_limit: int = PROMPT_LIMIT,
     proposer: Proposer | None = None,
 ) -> Simulation:
     """Runs `optimize` under the real budget, journal and selection.

@@ -28,7 +28,7 @@ def test_cost_counts_every_call_and_learning_too(evaluate, server):
 
 def test_unknown_cost_is_not_zero(task):
     with ChatServer(lambda body: Say(truth(body), metered=False)) as server:
-        result = repro.evaluate(harness(), task, server.spec())
+        result = repro.evaluate(harness(), task, server.spec(price={"input": 1, "output": 2}))
     assert (result.score, result.cost, result.usage.usd) == (1, None, None)
 
 

@@ -2,7 +2,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from repro.evaluation.source import Choices
+from repro.evaluation.choices import Choices
 
 SOURCE = "K: Literal[1, 2] = 1\n" + "x = [f(a + 1) for a in b]\n" * 300
 

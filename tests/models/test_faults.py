@@ -14,7 +14,7 @@ import pytest
 from repro.errors import BadRequest, ReproError, WorldFault
 from repro.loop import together, wait
 from repro.models import retry
-from repro.models.endpoint import shared_limit
+from repro.models.limit import shared_limit
 from repro.models.refusals import refusal
 from repro.models.spec import ModelSpec
 from repro.testing import ChatServer, Fault, prompt_of

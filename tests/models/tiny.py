@@ -45,7 +45,7 @@ def tokenizer():
     return built
 
 
-def save(folder, seed=0, **changes):
+def save(folder, seed=0):
     folder.mkdir(exist_ok=True)
     header, data = {}, b""
     for name, w in weights(seed).items():
@@ -67,7 +67,7 @@ def save(folder, seed=0, **changes):
         "rms_norm_eps": 1e-5,
         "rope_theta": 5000,
     }
-    (folder / "config.json").write_text(json.dumps(config | changes))
+    (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"chat_template": TEMPLATE, "eos_token": "<end>"})
     )

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from repro.evaluation.source import Choices
+from repro.evaluation.choices import Choices
 from repro.proposers.base import read_reply
 from repro.proposers.mutate import Mutate
 from repro.search.budget import Budget

@@ -81,8 +81,8 @@ def test_the_latex_tables_compile_and_fit_the_page(hostile, tmp_path):
         command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stdout[-2000:]
+        assert not re.search("Float too large|Overfull", done.stdout)
     assert "continued" in tables
-    assert not re.search("Float too large|Overfull", done.stdout)
 
 
 def test_text_stays_text_in_csv_markdown_and_the_terminal(hostile):

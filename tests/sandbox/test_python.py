@@ -18,7 +18,7 @@ import pytest
 import repro
 from repro import sandbox
 from repro.sandbox import seccomp
-from tests.sandbox.processes import all_end, running, soon
+from tests.processes import all_end, running, soon
 
 pytestmark = pytest.mark.usefixtures("backend")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this guard is Linux's")

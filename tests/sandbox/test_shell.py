@@ -3,7 +3,6 @@ import subprocess
 import sys
 import uuid
 
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +11,7 @@ import repro
 from repro import sandbox
 from repro.errors import WorldFault
 from repro.sandbox.shell import _Ends
-from tests.sandbox.processes import soon
+from tests.processes import sleepers, soon
 
 
 @pytest.fixture
@@ -27,10 +26,6 @@ def shell(backend, tmp_path):
         return sandbox.run(["bash", "-c", command], **options)
 
     return shell
-
-
-def sleepers(marker):
-    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == marker]
 
 
 def test_ordinary_tools_work(shell, tmp_path):

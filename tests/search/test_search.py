@@ -27,6 +27,7 @@ def test_the_ledger_is_what_was_run_and_never_passes_the_budget(steps):
             search.evaluate(variant(number), [search.example_ids[p] for p in positions], fresh=fresh)
 
     run = simulate(optimize, budget=THREE, examples=6, seeds=[variant("seed")])
+    assert run.record.status == "finished"
     assert run.record.examples_charged == sum(len(e.examples) for e in run.evaluations[1:]) <= 18
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import repro
 from repro.api import open_task
+from repro.evaluation.choices import Choices
 from repro.evaluation.result import Outcome, items_of
-from repro.evaluation.source import Choices
 from repro.proposers import mutate
 from repro.proposers.mutate import Mutate
 from repro.search.budget import Bill, Budget, Ledger

@@ -6,16 +6,12 @@ import re
 import pytest
 
 from repro import ReproError, plugins
-from repro.models.types import Usage
 from repro.records import billed
+from repro.report.data import total
 from repro.testing import ChatServer, Say, prompt_of
 from tests.world import MAIN, harness, hinted, patchy, results, run, script, study, truth
 
 OPTIMIZERS = list(plugins.installed("optimizer"))
-
-
-def total(by_role):
-    return sum(by_role.values(), Usage())
 
 
 def all_new():

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from ...errors import BadRequest, ReproError
 from ...storage import digest, read_record
-from ..answer import Answer, Stop
+from ..answer import Answer
 from ..spec import ModelSpec
-from ..types import Request
+from ..types import Request, Stop
 from .store import FACTS, VERSION, converted
 
 if TYPE_CHECKING:

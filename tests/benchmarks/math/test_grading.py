@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from repro.benchmarks.math import is_correct, why_ungradable
 from repro.benchmarks.math.grading import pool, verdict
 from repro.benchmarks.math.tasks import answerbench
+from tests.processes import all_end
 
 LINES = Path(__file__).with_name("pairs.txt").read_text(encoding="utf-8").splitlines()
 TRIPLES = [line.split(" ;; ") for line in LINES[1:]]
@@ -175,11 +176,7 @@ def test_a_script_without_a_main_guard_leaves_no_worker_when_killed(tmp_path):
         assert parent.stdout.readline() == b"True False\n"
         [worker] = psutil.Process(parent.pid).children()
         os.kill(parent.pid, signal.SIGKILL)
-    with pytest.raises(psutil.NoSuchProcess):
-        for _ in range(600):
-            if worker.status() == psutil.STATUS_ZOMBIE:
-                raise psutil.NoSuchProcess(worker.pid)
-            time.sleep(0.05)
+    assert all_end([worker])
 
 
 def test_agrees_with_every_published_gsm8k_verdict(real_data):

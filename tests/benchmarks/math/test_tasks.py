@@ -11,7 +11,7 @@ from repro import Example, ReproError, WorldFault
 from repro.benchmarks.math import DOMAIN, tasks
 from repro.benchmarks.math.overlap import HeldOut
 from repro.benchmarks.math.problems import statements
-from repro.evaluation.source import Choices
+from repro.evaluation.choices import Choices
 from repro.testing import ChatServer
 
 PROBLEMS = {

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import uuid
 
 import psutil
@@ -14,6 +13,7 @@ from hypothesis import strategies as st
 
 from repro import WorldFault
 from repro.benchmarks.terminal.output import KEPT_BYTES, Clipped, readable
+from tests.processes import all_end, sleepers, soon
 
 
 def test_a_bad_command_costs_only_its_step(trial, image):
@@ -108,44 +108,24 @@ with task.attempt(task.search[0], "") as attempt:
 """
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-
-
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_the_parent(write_task, image, ending):
-    def jobs():
-        return [
-            process
-            for process in psutil.process_iter(["cmdline"])
-            if (process.info["cmdline"] or [""])[0] == name
-        ]
-
     name = uuid.uuid4().hex
     argv = [sys.executable, "-c", HOLD, write_task(image=image), name]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0) as parent:
         parent.stdout.readline()
-        eventually(lambda: len(jobs()) == 2)
-        started = psutil.Process(parent.pid).children(recursive=True) + jobs()
+        assert soon(lambda: len(sleepers(name)) == 2)
+        started = psutil.Process(parent.pid).children(recursive=True) + sleepers(name)
         lines = [process.as_dict(["cmdline"])["cmdline"] or [] for process in started]
         words = {word for line in lines for word in line if word.startswith("repro-")}
         os.killpg(parent.pid, ending)
         parent.wait()
 
-    def gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    eventually(lambda: all(map(gone, started)))
+    assert all_end(started)
     if image:
         (container,) = words
         listing = [os.environ["REPRO_ENGINE"], "ps", "--all", "--quiet", f"--filter=name={container}"]
-        eventually(lambda: not subprocess.check_output(listing))
+        assert soon(lambda: not subprocess.check_output(listing))
 
 
 @given(st.lists(st.tuples(st.binary(max_size=9), st.integers(0, 20_000)), max_size=6))

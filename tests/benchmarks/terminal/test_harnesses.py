@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import repro
 from repro.benchmarks.terminal import DOMAIN
 from repro.benchmarks.terminal.tasks import terminal_mini
-from repro.evaluation.source import Choices
+from repro.evaluation.choices import Choices
 from repro.testing import ChatServer, Say, prompt_of
 
 SOURCES = {name: path.read_text() for name, path in DOMAIN.harnesses.items()}

@@ -11,7 +11,7 @@ def running(process):
 
 
 def soon(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.02)
     return condition()
@@ -19,3 +19,7 @@ def soon(condition):
 
 def all_end(processes):
     return soon(lambda: not any(map(running, processes)))
+
+
+def sleepers(marker):
+    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == marker]
