@@ -1,4 +1,4 @@
-"""An exported harness in a user's own program, confined and called exactly as it was when it was scored."""
+"""An exported harness in a user's own program, confined and limited as in a study."""
 
 import copy
 import math
@@ -13,7 +13,7 @@ from . import plugins
 from .api import as_spec, open_task
 from .errors import ReproError
 from .evaluation.attempt import Setting, example_seed
-from .evaluation.evaluator import setting_for
+from .evaluation.evaluator import require_room, setting_for
 from .evaluation.pipe import Clock, HarnessFault
 from .evaluation.session import Session, SessionLost
 from .evaluation.source import syntax_fault
@@ -42,7 +42,8 @@ def load_harness(
 ) -> "LoadedHarness":
     """Loads a harness's file, or a built-in by name, around `model`.
 
-    With `task`, it has that task's instruction, labels and corpus, and has learned its training examples.
+    With `task`, it has that task's instruction, labels, corpus and reply length, and has learned its
+    training examples.
     `services` become further functions on `ctx`, such as `{"shell": my_shell}` for a terminal harness.
     """
     blank = Task(name="own", domain=plugins.load("domain", domain), instruction="", search=(), test=())
@@ -60,6 +61,7 @@ class LoadedHarness:
     """A harness's crash is raised as `ReproError`. `usage` totals its calls. Threads may share it."""
 
     def __init__(self, source: str, setting: Setting, services: Services) -> None:
+        require_room(setting)
         self._setting = setting
         self._account = uncapped()
         self._context = setting.learning_context(0, self._account)
@@ -95,7 +97,7 @@ class LoadedHarness:
         limits = self._setting.limits
         context = replace(
             self._context, trace=Trace(), sampled_draw=digest(text), sampled=0, calls=limits.calls,
-            account=uncapped(), _service_calls=0,
+            tokens=limits.tokens, account=uncapped(), _service_calls=0,
         )  # fmt: skip
         try:
             async with self._session.fork() as fork:

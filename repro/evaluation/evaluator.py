@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from ..errors import BudgetExhausted, Outage, WorldFault
+from ..errors import BudgetExhausted, Outage, ReproError, WorldFault
 from ..loop import together, wait
 from ..meter import Account, Payment, Purse, uncapped
 from ..models.retry import persist
@@ -47,6 +47,8 @@ class ConfinedEvaluator:
     ) -> None:
         self.model, self._store, self._tick, self._deadline = model, store, tick, spec.retry_seconds
         self.settings = {task.name: setting_for(task, model, spec, limits or {}) for task in tasks}
+        for setting in self.settings.values():
+            require_room(setting)
         self._stamps = {
             name: digest(
                 [model.identity, asdict(s.frozen.defaults), asdict(s.limits), name, s.task.version()]
@@ -185,3 +187,14 @@ def setting_for(task: Task, model: Model, spec: ModelSpec, limits: Mapping[str, 
         reasoning_effort=spec.reasoning_effort,
     )
     return Setting(task, Frozen(model, defaults), replace(task.domain.limits, **limits))
+
+
+def require_room(setting: Setting) -> None:
+    """Every prompt would be refused, and a fault of the settings would pass for a score of zero."""
+    model, reply = setting.frozen.model, setting.frozen.defaults.max_tokens
+    if reply >= model.context_window:
+        raise ReproError(
+            f"{setting.task.name} allows replies of {reply:,} tokens, which leaves no room for a prompt "
+            f"in the window of {model.name} ({model.context_window:,}); set the model's max_tokens or "
+            "context_window, under [models] or with --model-option"
+        )

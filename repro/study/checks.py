@@ -1,13 +1,14 @@
 """`repro check`: tells what kind of file it has been given, and checks it without calling a model."""
 
 import ast
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from .. import plugins
 from ..api import open_task
 from ..errors import ReproError
-from ..evaluation.check import interface_fault
-from ..evaluation.evaluator import setting_for
+from ..evaluation.evaluator import ConfinedEvaluator
 from ..evaluation.source import syntax_fault
 from ..evaluation.stand_in import StandIn
 from ..loop import wait
@@ -18,12 +19,19 @@ from .plan import make_plan
 
 Findings = list[tuple[str, str | None]]
 
+ANY_MODEL = ModelSpec(name="stand-in")
+ROOMY_WINDOW = 131_072
+
 
 def check_file(name: str, task: str | None, domain: str) -> Findings:
     """What was checked, each with its fault or None."""
     if name.endswith(".toml"):
         plan = make_plan(name)
-        harnesses = [(f"harness {n}", _fault(s, plan.tasks[0])) for n, s in plan.baselines.items()]
+        limits = plan.study.limits.model_dump(exclude_none=True)
+        harnesses = [
+            (f"harness {n}", _fault(s, plan.tasks, plan.model, limits, seed=n in plan.seeds))
+            for n, s in plan.baselines.items()
+        ]
         return [(f"study: {len(plan.runs)} runs", None), *harnesses]
     if name in plugins.installed("optimizer"):
         return _optimizer(name)
@@ -39,7 +47,7 @@ def check_file(name: str, task: str | None, domain: str) -> Findings:
         is_task = function == "task" or (not function and "optimize" not in defined)
         return _task(open_task(name)) if is_task else _optimizer(name)
     chosen = open_task(task or _home(defined, domain).sample_task, domain)
-    return [(f"harness on {chosen.name}", _fault(source, chosen))]
+    return [(f"harness on {chosen.name}", _fault(source, [chosen]))]
 
 
 def _home(defined: set[str], default: str) -> Domain:
@@ -51,8 +59,19 @@ def _home(defined: set[str], default: str) -> Domain:
     return home
 
 
-def _fault(source: str, task: Task) -> str | None:
-    return wait(interface_fault(source, setting_for(task, StandIn(), ModelSpec(name="stand-in"), {})))
+def _fault(
+    source: str,
+    tasks: Sequence[Task],
+    spec: ModelSpec = ANY_MODEL,
+    limits: Mapping[str, Any] | None = None,
+    seed: bool = False,
+) -> str | None:
+    model = StandIn(context_window=spec.context_window or ROOMY_WINDOW)
+    evaluator = ConfinedEvaluator(tasks, model, spec, limits=limits)
+    try:
+        return wait(evaluator.fault(source, candidate=seed))
+    finally:
+        wait(evaluator.close())
 
 
 def _optimizer(name: str) -> Findings:
@@ -72,5 +91,5 @@ def _task(task: Task) -> Findings:
         findings.append(("the grader accepts each target", f"not for {missed[0]}" if missed else None))
         findings.append(("the grader rejects an empty answer", f"not for {free[0]}" if free else None))
     for name, file in task.domain.harnesses.items():
-        findings.append((f"harness {name}", _fault(file.read_text(encoding="utf-8"), task)))
+        findings.append((f"harness {name}", _fault(file.read_text(encoding="utf-8"), [task])))
     return findings

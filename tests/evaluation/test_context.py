@@ -1,6 +1,7 @@
 """What a harness can ask for, what that costs, and what the trace shows."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -192,3 +193,13 @@ def test_a_loaded_harness_has_the_limit_on_calls_for_each_input(server):
     with repro.load_harness("zero-shot", server.spec()) as loaded:
         assert {loaded.predict(f"{n} is painted red") for n in range(70)} == {"red"}
         assert loaded.usage.calls == 70
+
+
+def test_a_loaded_harness_has_the_limit_on_tokens_for_each_input(server, task, tmp_path):
+    home = open_task(task)
+    home.domain = replace(home.domain, limits=repro.Limits(tokens=1000))
+    (tmp_path / "twice.py").write_text(harness("self.ctx.llm(text)\nreturn self.ctx.llm(text)"))
+    with repro.load_harness(tmp_path / "twice.py", server.spec(max_tokens=5), task=home) as loaded:
+        assert loaded.predict("it is painted red") == "red"
+        with pytest.raises(repro.ReproError, match="tokens"):
+            loaded.predict("x " * 5000 + "is painted red")
