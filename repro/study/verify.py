@@ -7,9 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 from ..errors import ReproError, unknown
-from ..records import Scorecard, StudyFolder
+from ..records import Scorecard, StudyFolder, StudyRecord
 from ..storage import source_hash
 from .bench import open_bench
+from .config import Transfer
 from .held_out import hold_tests, sittings
 from .loading import priced, recorded_setup, reload_tasks
 from .transfer import transfer_evaluators
@@ -32,16 +33,19 @@ def verify_study(
     for harness in harnesses:
         if source_hash(published.harness_file(harness).read_bytes().decode()) != harness:
             raise ReproError(f"{published.harness_file(harness)} has been changed since it was tested")
-    tasks = reload_tasks(record, setup)
+    searched = {task.name for task in record.tasks}
+    on_searched = {model for _, model, task in recorded if task in searched}
+    tasks = reload_tasks(record, setup) if on_searched else []
+    transfer = _narrowed(setup.transfer, record, on_searched, {task for *_, task in recorded} - searched)
     with tempfile.TemporaryDirectory() as scratch:
         again = StudyFolder(Path(scratch))
         record.save(again.record_file)
         shutil.copytree(path / "harnesses", again.path / "harnesses")
         with open_bench(again, setup) as bench:
-            own = bench.evaluator(priced(setup.spec(setup.model), record.settings["model"]), tasks)
-            held_out = [m for m in setup.transfer.models if any(m.name == key[1] for key in recorded)]
-            transfer = setup.transfer.model_copy(update={"models": held_out})
-            evaluators = [own, *transfer_evaluators(bench, tasks, transfer)]
+            evaluators = transfer_evaluators(bench, tasks, transfer)
+            if record.model in on_searched:
+                own = priced(setup.spec(setup.model), record.settings["model"])
+                evaluators.insert(0, bench.evaluator(own, tasks))
             due = [s for e in evaluators for s in sittings(e, harnesses) if s.key in recorded]
             with bench.progress:
                 hold_tests(bench, due, "verify")
@@ -56,8 +60,20 @@ def verify_study(
             f"{then.harness}  {then.task}  {then.model}  recorded {fmean(then.scores.values()):.1%}  "
             f"now {fmean(now.scores.values()):.1%}  {verdict}"
         )
+    for harness, model, task in sorted(key for key in recorded if key[0] not in harnesses):
+        lines.append(f"{harness}  {task}  {model}  NOT TESTED: its source is not in the folder")
     total = len(recorded)
     return [*lines, f"{agreed} of {total} test results were reproduced exactly."], agreed == total
+
+
+def _narrowed(transfer: Transfer, record: StudyRecord, models: set[str], tasks: set[str]) -> Transfer:
+    """What is not asked for needs no key and no download. A path's task has no name until it is loaded."""
+    unwanted = {task.name for task in record.transfer_tasks} - tasks
+    return Transfer(
+        models=[model for model in transfer.models if model.name in models],
+        tasks=[choice for choice in transfer.tasks if tasks and choice.task not in unwanted],
+        subsample={name: size for name, size in transfer.subsample.items() if name in models},
+    )
 
 
 def _recorded(

@@ -1,5 +1,7 @@
 """What is shared rebuilds the tables, can be verified, and holds none of the data."""
 
+import shutil
+
 from repro.report import write_report
 from repro.study.verify import verify_study
 from repro.testing import ChatServer
@@ -32,6 +34,10 @@ def test_a_published_study(tmp_path):
         assert len(list(public.glob("opro-seed0/candidates/*/harness.py"))) == 4
         assert verify_study(public)[1]
         assert verify_study(public, optimizers=["opro"])[0][-1].startswith("1 of 1 ")
+        stripped = shutil.copytree(public, tmp_path / "stripped")
+        next(stripped.glob("harnesses/*.py")).unlink()
+        lines, same = verify_study(stripped)
+        assert (same, sum("NOT TESTED" in line for line in lines)) == (False, 1)
     for words in (["show", public, "opro"], ["diff", public, "opro", "seed"]):
         assert cli(*words).stdout.endswith("on single search examples.\n")
     assert "not an empty folder" in cli("publish", out, public).stderr

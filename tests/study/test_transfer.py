@@ -47,3 +47,18 @@ def test_a_local_model_keeps_the_studys_window_unless_it_has_its_own(tmp_path):
     folder = run(keys, tmp_path / "out")
     cards = [folder.scorecard(folder.runs()[0].selected, model, "colours") for model in (own, same, wider)]
     assert [(card.usage.input_tokens - cards[0].usage.input_tokens) / 6 for card in cards] == [0, 0, 50]
+
+
+def test_verifying_a_part_needs_no_other_key_or_data(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("SEARCH_KEY", "made-up")
+    paints = write_task(tmp_path / "paints")
+    keys = study(tmp_path, server, transfer={"models": ["openai/other"], "tasks": [str(paints)]})
+    keys["models"]["openai/frozen"]["api_key_env"] = "SEARCH_KEY"
+    folder = run(keys, tmp_path / "out")
+    (tmp_path / "colours").rename(tmp_path / "away")
+    assert verify_study(folder.path, names=["paints"])[1]
+    (tmp_path / "away").rename(tmp_path / "colours")
+    paints.rename(tmp_path / "away")
+    monkeypatch.delenv("SEARCH_KEY")
+    assert verify_study(folder.path, ["openai/other"])[1]
