@@ -56,7 +56,7 @@ def refusal(spec: ModelSpec, status: int, said: str, headers: Mapping[str, str])
         return Throttled(text, _retry_after(headers))
     if status == 413 or (status in (400, 422, 500) and says(OVERFLOW)):
         return BadRequest(f"the prompt is too long for {spec.name}: {said[:400]}")
-    if status >= 500 or status in (408, 409, 425, 499):
+    if passes(status):
         return RetryAfter(text, _retry_after(headers))
     if status in (400, 403) and says(FLAGGED):
         return BadRequest(f"{spec.name} refused the prompt: {said[:400]}")
@@ -99,3 +99,8 @@ def _retry_after(headers: Mapping[str, str]) -> float:
         )
     except ValueError:
         return 0
+
+
+def passes(status: int) -> bool:
+    """Whether the same request may succeed later."""
+    return status >= 500 or status in (408, 409, 425, 429, 499)

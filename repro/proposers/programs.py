@@ -183,7 +183,7 @@ class ProgramProposer:
 
         if status == 402 or says(refusals.CREDIT, "quota exceeded"):
             raise ReproError(f"{text}; the account's credit is spent: add some and run again")
-        if status in (408, 409, 429) or status >= 500:
+        if refusals.passes(status):
             raise WorldFault(text)
         if status == 413 or says(refusals.OVERFLOW, refusals.FLAGGED, "output token maximum"):
             return

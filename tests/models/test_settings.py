@@ -94,7 +94,7 @@ def test_a_reply_limit_that_would_fail_every_call_is_refused(serve):
         open_model(serve(str).spec(max_tokens=4096, context_window=4096))
 
 
-def test_a_frozen_price_survives_the_record():
+def test_a_price_with_tiers_survives_the_record():
     spec = ModelSpec(name="anthropic/claude-haiku-5-5")
     frozen = spec.model_copy(update={"price": prices.resolve(spec)})
     assert frozen.price.tiers

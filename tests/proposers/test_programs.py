@@ -112,6 +112,7 @@ def test_a_passing_outage_is_waited_out(program):
     [
         ({"error": "Connection error"}, WorldFault, "Connection error"),
         ({"error": "slow down", "status": 429}, WorldFault, "slow down"),
+        ({"error": "too early", "status": 425}, WorldFault, "too early"),
         ({"error": "Invalid API key", "status": 401}, ReproError, "check the key in"),
         ({"error": "Credit balance is too low", "status": 400}, ReproError, "credit is spent"),
         ({"error": "no such thing", "status": 404}, ReproError, "check `model`"),
