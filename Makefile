@@ -1,13 +1,14 @@
 PYTHON ?= python3
-PROFILE ?= local
+PROFILE = local
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # Only what is given on the command line counts: a MODEL in the environment must not start a paid run.
 given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2)))
+switch = $(call given,$(1),$(if $(filter-out 0 n N no No NO false False FALSE,$($(1))),$(2)))
 FLAGS = $(call given,MODEL,--model "$(MODEL)") $(call given,PROPOSER,--proposer "$(PROPOSER)") \
 	$(call given,SEEDS,--seeds "$(SEEDS)") $(call given,OUT,--out "$(OUT)") \
-	$(call given,YES,--yes) $(call given,DRY_RUN,--dry-run)
+	$(call switch,YES,--yes) $(call switch,DRY_RUN,--dry-run)
 # Ablations need a proposer that reads, and there is none without a key.
 PUBLISHED = $(if $(strip $(FLAGS)),echo "error: a new ablation needs PROPOSER=" >&2; exit 1, \
 	echo "No PROPOSER is named, so nothing is searched: the published ablation's harnesses are tested again." >&2 && \

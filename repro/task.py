@@ -77,6 +77,7 @@ class Domain:
     baselines: Sequence[str]  # the hand-built rows of a table, unless the study names others
     checks: Sequence[str] = ()  # harnesses that test the tasks, and are refused as seeds
     limits: Limits = Limits()
+    keywords: Sequence[str] = ()  # values of options that stay names, even beside a file that is so called
     sample_task: str = ""  # a bundled task, on which `repro check` tries a harness
     open: Callable[..., "Task"] | None = None  # `open(location, **options)` reads a path or `hf:<id>`
 

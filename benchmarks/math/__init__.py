@@ -23,6 +23,7 @@ DOMAIN = Domain(
     seeds=("no-retrieval", "random-examples"),
     mutate_seeds=("configurable",),
     baselines=("no-retrieval", "random-examples", "bm25", "four-route"),
+    keywords=("mini", "starter", "paper"),
     sample_task="math-mini",
     open=_open,
 )

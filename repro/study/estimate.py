@@ -58,6 +58,7 @@ class _Footprint:
     learning: Load = Load()
     search: Load = Load()  # one pass
     test: Load = Load()
+    stream: Load = Load()  # predict, then reveal
 
 
 def estimate(plan: Plan) -> str:
@@ -66,9 +67,9 @@ def estimate(plan: Plan) -> str:
         zip(plan.baselines, wait(together(_footprint(plan, s) for s in plan.baselines.values())), strict=True)
     )
     starts = [prints[name] for name in plan.seeds]
-    learning, search, test = (
+    learning, search, test, stream = (
         sum((getattr(start, part) for start in starts), Load()) * (1 / len(starts))
-        for part in ("learning", "search", "test")
+        for part in ("learning", "search", "test", "stream")
     )
     rows, warnings = [], []
     total_usd, total = 0.0, Load()
@@ -103,10 +104,18 @@ def estimate(plan: Plan) -> str:
         )
         total, total_usd = total + (harness + proposer) * share * seeds, total_usd + usd * share * seeds
 
-    tested = sum((p.learning + p.test for p in prints.values()), (learning + test) * len(plan.runs))
+    finalists = [*prints.values(), *[_Footprint(learning, search, test, stream)] * len(plan.runs)]
+    learned = sum((p.learning for p in finalists), Load())
+    answered = sum((p.test for p in finalists), Load())
+    tested = learned + answered
     frontier = (learning + test) * (2 * len(plan.runs) * study.test_frontier)
     outside = [("seeds and tests", sum((start.search for start in starts), tested + frontier), plan.model)]
-    outside += [(f"transfer to {m.name}", tested, priced(study.spec(m))) for m in study.transfer.models]
+    if study.online:
+        outside.append(("training streams", sum((p.stream for p in finalists), Load()), plan.model))
+    for model in study.transfer.models:
+        size = study.transfer.subsample.get(model.name, math.inf)
+        share = sum(min(len(task.test), size) * task.samples for task in plan.tasks) / plan.test_size
+        outside.append((f"transfer to {model.name}", learned + answered * share, priced(study.spec(model))))
     if study.transfer.tasks:
         outside.append(
             ("transfer to other tasks", tested * (len(study.transfer.tasks) / len(plan.tasks)), plan.model)
@@ -193,13 +202,14 @@ def _rehearse(plan: Plan, name: str) -> tuple[int, Counter[str], int, int]:
 
 
 async def _footprint(plan: Plan, source: str) -> _Footprint:
-    learning = search = test = Load()
+    learning = search = test = stream = Load()
     for task in plan.tasks:
         learned, example = await _measure(plan, source, task)
         learning += learned
         search += example * task.attempts("search")
         test += example * task.attempts("test")
-    return _Footprint(learning, search, test)
+        stream += (learned + example * len(task.train)) * task.domain.learns
+    return _Footprint(learning, search, test, stream)
 
 
 async def _measure(plan: Plan, source: str, task: Task) -> tuple[Load, Load]:

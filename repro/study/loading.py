@@ -18,7 +18,7 @@ from ..task import Domain, Task
 from .config import Setup, Subsample, TaskChoice, parse
 
 SPLITS = ("train", "search", "test")
-PATH_OPTIONS = ("corpus", "file", "folder")
+PATH_OPTIONS = ("corpus", "embedder", "file", "folder")
 
 
 def anchored(choice: TaskChoice, base: Path) -> TaskChoice:
@@ -26,9 +26,14 @@ def anchored(choice: TaskChoice, base: Path) -> TaskChoice:
     changes = {
         key: str((base / value).absolute())
         for key, value in choice.options.items()
-        if key.endswith(PATH_OPTIONS) and isinstance(value, str) and (base / value).exists()
+        if key.endswith(PATH_OPTIONS) and isinstance(value, str) and _is_path(value, base)
     }
     return choice.model_copy(update={**changes, "task": anchored_name("task", choice.task, base)})
+
+
+def _is_path(value: str, base: Path) -> bool:
+    domains = (plugins.load("domain", name) for name in plugins.installed("domain"))
+    return (base / value).exists() and not any(value in domain.keywords for domain in domains)
 
 
 def anchored_name(kind: str, name: str, base: Path) -> str:

@@ -32,6 +32,8 @@ from .loading import (
     require_compatible,
 )
 
+CALLING = ("temperature", "max_tokens", "reasoning_effort", "context_window")
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -148,7 +150,18 @@ def _overridden(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, An
     if isinstance(tables := data.get("models"), dict):
         kept = [result.get("model"), result.get("proposer"), *_listed(data.get("transfer"))]
         result["models"] = {k: v for k, v in tables.items() if k in kept or k not in swapped_out}
+        for key in ("model", "proposer"):
+            old, new = data.get(key), overrides.get(key)
+            table = tables.get(old) if isinstance(old, str) else None
+            if isinstance(table, dict) and isinstance(new, str) and _alike(str(old), new):
+                result["models"].setdefault(new, {k: v for k, v in table.items() if k in CALLING})
     return result
+
+
+def _alike(old: str, new: str) -> bool:
+    """Whether settings for one model suit the other: both are local, or it is another server's id for it."""
+    both_local = old.startswith("local/") and new.startswith("local/")
+    return both_local or old.rpartition("/")[2] == new.rpartition("/")[2]
 
 
 def _listed(transfer: Any) -> list[Any]:
@@ -190,7 +203,7 @@ def _entrant(choice: OptimizerChoice, base: Path) -> tuple[str, Entrant]:
         raise ReproError(f"{label} is not a function")
     plugins.require_options(optimize, choice.settings, label, given=1)
     record = {"optimizer": label, "settings": choice.settings}
-    if label not in plugins.installed("optimizer") and isinstance(choice.optimizer, str):
+    if isinstance(choice.optimizer, str):
         record["code"] = source_hash(inspect.getsource(inspect.getmodule(optimize) or optimize))
     settings = ", ".join(f"{key}={value}" for key, value in choice.settings.items())
     name = choice.name or (f"{label} ({settings})" if settings else label)

@@ -80,7 +80,8 @@ def _merged(folder: StudyFolder, new: StudyRecord) -> StudyRecord:
     for name in {run.optimizer for run in runs if run.status != "crashed"} & new.optimizers.keys():
         for change in _differences(old.optimizers[name], new.optimizers[name]):
             raise Conflict(
-                f"{folder.path} has runs of another {name}: {change}. Give the new one another `name`, or "
+                f"{folder.path} has runs of another {name}: {change}. Give the new one another `name`, "
+                "leave it out of `optimizers` to keep those runs as they are, or "
                 f"delete {folder.run_folder(name, 0).name.removesuffix('0')}* there"
             )
     started = {run.optimizer for run in runs}

@@ -1,11 +1,15 @@
 """Bad input gets one line with the cause and the nearest valid choice, before anything is spent."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from repro import ReproError
+from repro.study.checks import check_file
 from repro.study.estimate import estimate
 from repro.study.plan import make_plan
-from tests.world import cli, run, save, study
+from tests.world import cli, harness, run, save, study
 
 MISTAKES = [
     ({"optimisers": ["opro"]}, "unknown key 'optimisers'; the nearest is 'optimizers'"),
@@ -34,6 +38,7 @@ MISTAKES = [
         {"model": {"name": "openai/mine", "base_url": "http://127.0.0.1:9/v1"}, "budget": {"usd": 5}},
         "price of openai/mine is unknown",
     ),
+    ({"model": {"name": "openai/frozen", "context_window": 4096}}, "no room"),
     ({"start": ["zeroshot"]}, "the nearest is 'zero-shot'"),
     ({"start": ["sed.py"]}, "the nearest is 'seed.py'"),
     ({"baselines": ["colours/val.csv"]}, "val fails the interface check: SyntaxError"),
@@ -112,3 +117,81 @@ def test_a_study_that_asks_spends_nothing_without_a_yes(tmp_path, server):
     assert not server.requests
     assert cli(*arguments, "--yes", cwd=tmp_path).returncode == 0
     assert (tmp_path / "runs" / "study" / "runs.csv").exists()
+
+
+def calls_in(keys, row):
+    return int(next(r for r in estimate(make_plan(keys)).splitlines() if r.startswith(row)).split()[-3])
+
+
+def test_a_dry_run_counts_a_subsample_and_the_training_stream(tmp_path, server):
+    transfer = {"models": ["openai/whole", "openai/part"], "subsample": {"openai/part": 2}}
+    keys = study(tmp_path, server, transfer=transfer, online=True)
+    keys["models"] |= {name: {"base_url": server.url} for name in transfer["models"]}
+    rows = ["transfer to openai/whole", "transfer to openai/part", "training streams"]
+    assert [calls_in(keys, row) for row in rows] == [12, 4, 12]  # the seed and one choice
+
+
+def test_checking_a_study_applies_its_limits(tmp_path, server):
+    file = save(study(tmp_path, server, limits={"answer_from_reply": True}), tmp_path / "study.toml")
+    assert not any(fault for _, fault in check_file(str(file), None, "classification"))
+    (tmp_path / "seed.py").write_text(harness("return 'red'"))
+    assert "repl" in dict(check_file(str(file), None, "classification"))["harness seed"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("openai/frozen", "openai/maker/frozen", True),
+        ("openai/frozen", "openai/other", False),
+        ("local/some/small", "local/some/large", True),
+        ("local/some/small", "openai/other", False),
+    ],
+)
+def test_a_swapped_model_keeps_only_settings_that_suit_it(tmp_path, server, monkeypatch, old, new, kept):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    keys = study(tmp_path, server, model=old)
+    keys["models"][old] = {"max_tokens": 7, "id": "its/own"}
+    model = make_plan(keys, model=new).model
+    assert (model.max_tokens, model.id) == (7 if kept else None, None)
+
+
+def test_a_folder_does_not_hide_a_built_in_corpus(tmp_path):
+    (tmp_path / "mini").mkdir()
+    keys = {"tasks": [{"task": "math-mini", "corpus": "mini"}], "optimizers": ["opro"], "model": "local/a/b"}
+    assert make_plan(save(keys, tmp_path / "study.toml")).study.tasks[0].options == {"corpus": "mini"}
+
+
+def test_a_price_is_frozen_by_the_first_run(tmp_path, server):
+    keys = study(tmp_path, server)
+    run(keys, tmp_path / "out")
+    del keys["models"]["openai/frozen"]["price"]
+    assert make_plan(keys, tmp_path / "new").model.price is None
+    assert make_plan(keys, tmp_path / "out").model.price.output == 2
+
+
+def test_an_edit_to_an_installed_optimizer_is_not_mixed_with_its_runs(tmp_path, server):
+    (tmp_path / "mine-1.dist-info").mkdir()
+    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
+    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text("[repro.optimizers]\nmine = mine:optimize\n")
+    (tmp_path / "mine.py").write_text("def optimize(search):\n    pass\n")
+
+    def again(optimizer, seeds):
+        file = save(study(tmp_path, server, optimizers=[optimizer], seeds=seeds), tmp_path / "study.toml")
+        return cli("run", file, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+
+    assert again("mine", 1).returncode == 0
+    (tmp_path / "mine.py").write_text("def optimize(search):\n    search.ask('Why?')\n")
+    assert "has runs of another mine: `code`" in again("mine", 2).stderr
+    assert "mine" in again("best-of-n", 1).stdout
+
+
+@pytest.mark.parametrize(
+    ("given", "flags"), [("YES=1", ["--yes"]), ("YES=0", []), ("DRY_RUN=y", ["--dry-run"])]
+)
+def test_make_spends_only_on_what_its_command_line_says(given, flags, monkeypatch):
+    monkeypatch.delenv("MAKEFLAGS", raising=False)
+    for name, value in {"PROFILE": "paper", "MODEL": "openai/costly", "YES": "1"}.items():
+        monkeypatch.setenv(name, value)
+    command = ["make", "--dry-run", "--silent", "reproduce-math", given]
+    shown = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    assert shown.splitlines()[-1].split()[2:] == ["math-local", *flags]
