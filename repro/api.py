@@ -117,6 +117,8 @@ class Evaluation:
         source = str(harness) if is_source else load_harness_source(harness, task.domain, Path.cwd())[1]
         limits = parse(LimitChoices, self.limits, "limits").model_dump(exclude_none=True)
         spec = as_spec(self.model)
+        if harness in task.domain.checks:  # these call no model, so any window will do
+            spec = spec.model_copy(update={"max_tokens": 1})
         with ExitStack() as stack:
             model = open_model(spec)
             stack.callback(lambda: wait(model.close()))

@@ -48,5 +48,6 @@ def test_a_start_that_fails_is_tried_again_and_never_scored(engine, docker_tasks
     flaky.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     with ChatServer(lambda body: "unused") as server:
-        result = repro.evaluate("oracle", DOMAIN.open(docker_tasks / "unprivileged"), server.spec())
+        small = server.spec(context_window=8192)  # too small for the task's replies, but never called
+        result = repro.evaluate("oracle", DOMAIN.open(docker_tasks / "unprivileged"), small)
     assert (tmp_path / "failed").exists() and (result.score, result.failed) == (1, 0)
