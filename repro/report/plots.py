@@ -18,7 +18,7 @@ from .data import Entry, StudyData, tokens, total
 from .formats import one_line
 from .notes import Context, coverage
 from .searches import progress
-from .table import Row, Table
+from .table import STYLES, Row, Table
 from .transfer import HELD_OUT, streams
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart, and then more.
@@ -64,7 +64,7 @@ def draw(data: StudyData, tables: Mapping[str, Table], context: Context) -> list
             *(d for name in ("comparison", "ablation") if name in tables for d in _dots(data, tables[name])),
             *(drawing for measure in SPENDS for drawing in _curves(data, measure)),
             *_frontier(data),
-            *(_heat_map(table) for name, table in tables.items() if name.startswith("transfer-")),
+            *(_heat_map(data, table) for name, table in tables.items() if name.startswith("transfer-")),
             *_learning(data),
         ]
         return [_finish(drawing, context) for drawing in drawings]
@@ -199,7 +199,7 @@ def _frontier(data: StudyData) -> Iterator[_Drawing]:
     yield _Drawing("frontier", "frontier", caption, figure)
 
 
-def _heat_map(table: Table) -> _Drawing:
+def _heat_map(data: StudyData, table: Table) -> _Drawing:
     columns = [c for c in table.columns if c.key.startswith("test:") or c.key == HELD_OUT]
     gains = [c.key for c in table.columns if c.style == "points"] or [""] * len(columns)
     values = np.array([[_percent(row, key) for key in gains] for row in table.rows]).reshape(-1, len(gains))
@@ -211,7 +211,7 @@ def _heat_map(table: Table) -> _Drawing:
             text = f"{_percent(row, column.key):.1f}" if column.key in row else "-"
             if gain in row:
                 clear = _percent(row, f"{gain}_low") > 0 or _percent(row, f"{gain}_high") < 0
-                text += f"\n{values[y, x]:+.1f}" + "*" * clear
+                text += "\n" + STYLES["points"](_percent(row, gain) / 100) + "*" * clear
             ink = "white" if abs(values[y, x]) > 0.6 * reach else "black"
             axes.text(x, y, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
     titles = [
@@ -222,7 +222,9 @@ def _heat_map(table: Table) -> _Drawing:
     axes.set_xticks(range(len(columns)), titles, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(table.rows)), [_label(row["name"]) for row in table.rows])
     axes.spines[:].set_visible(False)
-    figure.colorbar(image, label="Gain, points")
+    if data.hand_built:
+        over = _label(data.hand_built[0].name)
+        figure.colorbar(image, label=f"Gain over {over}, points\n* its 95% interval leaves out 0")
     caption = "Test score in %, and below it the gain. A star marks a gain whose 95% interval leaves out 0."
     return _Drawing(table.name, table.name, caption, figure)
 
