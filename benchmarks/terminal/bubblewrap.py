@@ -143,7 +143,9 @@ class Bubblewrap(Environment):
             *("prlimit", f"--nproc={PROCESSES * (2 if self._sealed else 1)}", "--core=0"),
             f"--data={self.task.environment.memory_mb << 20}",
             *("setsid", "--wait", *(["--ctty"] if tty else [])),
-            *("env", "--chdir=/app", "--", *(f"{name}={value}" for name, value in variables.items())),
+            # Under nohup or `&` we ignore some signals, and Ctrl-C must still work for the agent.
+            *("env", "--default-signal", "--chdir=/app", "--"),
+            *(f"{name}={value}" for name, value in variables.items()),
         ]
 
     def alive(self) -> bool:

@@ -108,6 +108,16 @@ with task.attempt(task.search[0], "") as attempt:
 """
 
 
+def test_a_signal_that_we_ignore_still_works_inside(trial, image):
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with trial(image=image) as attempt:
+            result = attempt.services["shell"]("echo began; sh -c 'kill -INT $$; echo survived'")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert result["output"].split() == ["began"]
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_the_parent(write_task, image, ending):
     name = uuid.uuid4().hex
