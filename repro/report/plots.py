@@ -1,6 +1,7 @@
 """The plots, as PNG and PDF files that are the same from one build to the next."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
@@ -214,11 +215,7 @@ def _heat_map(data: StudyData, table: Table) -> _Drawing:
                 text += "\n" + STYLES["points"](_percent(row, gain) / 100) + "*" * clear
             ink = "white" if abs(values[y, x]) > 0.6 * reach else "black"
             axes.text(x, y, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
-    titles = [
-        _label(c.title.removesuffix(" (search model)"))
-        + "\n(search model)" * c.title.endswith("(search model)")
-        for c in columns
-    ]
+    titles = ["\n".join(map(_label, re.split(r" (?=\()", column.title))) for column in columns]
     axes.set_xticks(range(len(columns)), titles, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(table.rows)), [_label(row["name"]) for row in table.rows])
     axes.spines[:].set_visible(False)

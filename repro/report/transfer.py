@@ -44,10 +44,11 @@ def transfer_models(data: StudyData) -> Table | None:
     titles = {model: model.rstrip("/").rpartition("/")[2] for model in [study.model, *models]}
     if len(set(titles.values())) < len(titles):
         titles = {model: model for model in titles}
+    marks = {model: " (subsample)" * (model in study.transfer_subsamples) for model in models}
     places = [
         _Place(f"test:{study.model}", f"{titles[study.model]} (search model)", [study.model], study.tasks),
-        *(_Place(f"test:{model}", titles[model], [model], study.tasks) for model in models),
-        _Place(HELD_OUT, "Held-out mean", models, study.tasks),
+        *(_Place(f"test:{model}", titles[model] + marks[model], [model], study.tasks) for model in models),
+        _Place(HELD_OUT, "Held-out mean" + max(marks.values()), models, study.tasks),
     ]
     note = "The held-out mean leaves out the search model. It is about these models, not models in general."
     subsampled = [

@@ -23,7 +23,9 @@ def test_a_costly_model_gets_a_subsample_and_the_mean_keeps_to_common_examples(t
         assert sizes == [6, 3]
         report = write_report(folder.path, plots=False)
         assert set(report.tables["transfer-models"]["held_out"]) == {0.5}
-        assert "3 examples of colours" in (folder.path / "tables/transfer-models.md").read_text()
+        table = (folder.path / "tables/transfer-models.md").read_text()
+        assert "3 examples of colours" in table
+        assert "| right | wrong (subsample) | Held-out mean (subsample) |" in table
         lines, same = verify_study(folder.path, ["openai/wrong"])
         assert same
         assert all("openai/wrong" in line for line in lines[:-1])
