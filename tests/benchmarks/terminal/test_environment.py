@@ -112,10 +112,12 @@ def test_a_signal_that_we_ignore_still_works_inside(trial, image):
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         with trial(image=image) as attempt:
-            result = attempt.services["shell"]("echo began; sh -c 'kill -INT $$; echo survived'")
+            attempt.services["terminal.send"]("grep SigIgn /proc/self/status > /tmp/ignored\n", 0)
+            assert soon(lambda: attempt.services["shell"]("cat /tmp/ignored")["output"].startswith("SigIgn"))
+            ignored = int(attempt.services["shell"]("cat /tmp/ignored")["output"].split()[1], 16)
     finally:
         signal.signal(signal.SIGINT, before)
-    assert result["output"].split() == ["began"]
+    assert not ignored & 1 << signal.SIGINT - 1
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
